@@ -1,0 +1,40 @@
+"""Run compiled loops on several CPU threads.
+
+Plain threads over loops that release the GIL are safe under fork and under concurrent callers,
+which none of Numba's own threading layers is on every machine.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from numba import config
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+
+def thread_count() -> int:
+    """The cores that this process may use, or ``NUMBA_NUM_THREADS`` where that is set."""
+    return int(config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits a pool but not its threads."""
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="gpuid")
+
+
+def run_tasks(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> list[Outcome]:
+    """Apply ``work`` to each task in parallel, keeping their order. Calls must not nest."""
+    tasks = list(tasks)
+    if len(tasks) < 2 or thread_count() == 1:
+        return [work(task) for task in tasks]
+    return list(_pool(thread_count(), os.getpid()).map(work, tasks))
+
+
+def run_ranges(work: Callable[[int, int], Outcome], n: int, grain: int) -> list[Outcome]:
+    """Call ``work(start, stop)`` in parallel on pieces of ``range(n)`` of length ``grain``."""
+    return run_tasks(lambda start: work(start, min(start + grain, n)), range(0, n, grain))

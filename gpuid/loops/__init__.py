@@ -1,0 +1,1 @@
+"""Hot loops. Each exists twice, under one name and signature: in cpu/ and in cuda/."""

@@ -1,0 +1,1 @@
+"""Hot loops for NumPy arrays, compiled by Numba."""

@@ -1,0 +1,1 @@
+"""Hot loops for CuPy arrays: each function launches kernels from kernels/."""
