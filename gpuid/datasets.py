@@ -1,0 +1,176 @@
+"""Point clouds of known intrinsic dimension.
+
+``manifold(name, n)`` draws one manifold. ``CASES[name](scale, seed)`` draws a mixture of several,
+for scoring a segmentation, and returns ``(X, labels, dims)``: sizes are multiplied by ``scale``,
+rows are shuffled, and ``dims[k]`` is the true dimension of the points labelled ``k``.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+Case = tuple[np.ndarray, np.ndarray, tuple[int, ...]]
+
+
+def _gaussian(n: int, d: int, rng: Generator) -> np.ndarray:
+    return rng.normal(size=(n, d))
+
+
+def _cube(n: int, d: int, rng: Generator) -> np.ndarray:
+    return rng.random((n, d))
+
+
+def _sphere(n: int, d: int, rng: Generator) -> np.ndarray:
+    x = rng.normal(size=(n, d + 1))
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def _ball(n: int, d: int, rng: Generator) -> np.ndarray:
+    return _sphere(n, d - 1, rng) * rng.random((n, 1)) ** (1 / d)
+
+
+def _flat_torus(n: int, d: int, rng: Generator) -> np.ndarray:
+    angles = rng.uniform(0, 2 * np.pi, (n, d))
+    return np.c_[np.cos(angles), np.sin(angles)]
+
+
+def _nonlinear(n: int, d: int, rng: Generator) -> np.ndarray:
+    """Each coordinate is the angle of one circle and the radius of the one before."""
+    u = rng.random((n, d))
+    radii = np.roll(u, -1, axis=1)
+    return np.c_[radii * np.cos(2 * np.pi * u), radii * np.sin(2 * np.pi * u)]
+
+
+def _swiss_roll(n: int, d: int, rng: Generator) -> np.ndarray:
+    t = rng.uniform(1.5 * np.pi, 4.5 * np.pi, n)
+    return np.c_[t * np.cos(t) / 14, t * np.sin(t) / 14, rng.uniform(-0.5, 0.5, (n, d - 1))]
+
+
+def _torus(n: int, d: int, rng: Generator) -> np.ndarray:
+    u, v = rng.uniform(0, 2 * np.pi, (2, n))
+    ring = 0.7 + 0.3 * np.cos(v)
+    return np.c_[ring * np.cos(u), ring * np.sin(u), 0.3 * np.sin(v)]
+
+
+def _moebius(n: int, d: int, rng: Generator) -> np.ndarray:
+    u, v = rng.uniform(0, 2 * np.pi, n), rng.uniform(-0.5, 0.5, n)
+    ring = 1 + v * np.cos(u / 2)
+    return np.c_[ring * np.cos(u), ring * np.sin(u), v * np.sin(u / 2)]
+
+
+def _helix(n: int, d: int, rng: Generator) -> np.ndarray:
+    t = rng.uniform(0, 10 * np.pi, n)
+    return np.c_[np.cos(t), np.sin(t), t / 10]
+
+
+_SHAPES = {
+    "gaussian": _gaussian,
+    "cube": _cube,
+    "sphere": _sphere,
+    "ball": _ball,
+    "flat_torus": _flat_torus,
+    "nonlinear": _nonlinear,
+    "swiss_roll": _swiss_roll,
+    "torus": _torus,
+    "moebius": _moebius,
+    "helix": _helix,
+}
+_FIXED_DIMENSIONS = {"torus": 2, "moebius": 2, "helix": 1}
+MANIFOLDS = tuple(_SHAPES)
+
+
+def manifold(
+    name: str,
+    n: int = 2000,
+    d: int | None = None,
+    *,
+    n_features: int | None = None,
+    noise: float = 0.0,
+    seed: int = 0,
+) -> np.ndarray:
+    """Draw ``n`` points from one of ``MANIFOLDS``.
+
+    Parameters
+    ----------
+    d
+        The intrinsic dimension, 2 by default. A torus and a Möbius strip have 2, a helix 1.
+    n_features
+        Rotate the points at random into this many columns.
+    noise
+        The standard deviation of Gaussian noise added to every column.
+
+    Examples
+    --------
+    >>> manifold("sphere", 100, d=3, n_features=10).shape
+    (100, 10)
+    """
+    if name not in _SHAPES:
+        raise ValueError(f"name must be one of {', '.join(MANIFOLDS)}, got {name!r}")
+    d = _FIXED_DIMENSIONS.get(name, 2) if d is None else d
+    if d != _FIXED_DIMENSIONS.get(name, d):
+        raise ValueError(f"a {name} has dimension {_FIXED_DIMENSIONS[name]}, got d={d}")
+    if d < 1:
+        raise ValueError(f"d must be at least 1, got {d}")
+    rng = np.random.default_rng(seed)
+    X = _SHAPES[name](n, d, rng)
+    if n_features is not None:
+        if n_features < X.shape[1]:
+            raise ValueError(f"this {name} needs {X.shape[1]} columns, got n_features={n_features}")
+        X = X @ np.linalg.qr(rng.normal(size=(n_features, X.shape[1])))[0].T
+    return X + rng.normal(0, noise, X.shape) if noise else X
+
+
+def _stack(parts: Sequence[np.ndarray], dims: Sequence[int], rng: Generator) -> Case:
+    width = max(part.shape[1] for part in parts)
+    X = np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])
+    labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    order = rng.permutation(len(X))
+    return X[order], labels[order], tuple(dims)
+
+
+def gaussians(
+    dims: Sequence[int], sizes: Sequence[int], gap: float, scale: float = 1, seed: int = 0
+) -> Case:
+    """Nested Gaussians of variance 1/d per axis, with centres ``gap`` apart on the first axis."""
+    rng = np.random.default_rng(seed)
+    parts = [rng.normal(0, d**-0.5, (int(n * scale), d)) for d, n in zip(dims, sizes, strict=True)]
+    for k, part in enumerate(parts):
+        part[:, 0] += gap * k
+    return _stack(parts, dims, rng)
+
+
+def five_gaussians(scale: float = 1, seed: int = 0) -> Case:
+    """The geometry of the test set that the Hidalgo authors distribute."""
+    rng = np.random.default_rng(seed)
+    n, dims = int(1000 * scale), (1, 2, 4, 5, 9)
+    line, plane, g4, g5, g9 = (rng.normal(0, 0.1, (n, d)) for d in dims)
+    plane = np.c_[plane, plane.sum(axis=1)] + np.array([0.8, 0.1, 0.5])
+    g5[:, 0] += 0.5
+    g9[:, :2] += (0.5, -1)
+    return _stack([1.4 * line + 0.2, plane, g4, g5, g9], dims, rng)
+
+
+def five_curved(scale: float = 1, seed: int = 0) -> Case:
+    """A circle, a torus, a four-dimensional Swiss roll and two spheres, side by side."""
+    rng = np.random.default_rng(seed)
+    n = int(1000 * scale)
+    torus, roll = _torus(n, 2, rng), _swiss_roll(n, 4, rng)
+    parts = [_sphere(n, 1, rng), torus, roll, _sphere(n, 5, rng), _sphere(n, 9, rng)]
+    for k, part in enumerate(parts):
+        part[:, 0] += 1.8 * k
+    return _stack(parts, (1, 2, 4, 5, 9), rng)
+
+
+CASES: dict[str, Callable[..., Case]] = {
+    "five_gaussians": five_gaussians,
+    "five_curved": five_curved,
+    **{f"overlap_4_{d}": partial(gaussians, (4, d), (1000, 1000), 0.5) for d in range(5, 10)},
+    "apart_4_5": partial(gaussians, (4, 5), (1000, 1000), 5),
+    "apart_90_10": partial(gaussians, (4, 9), (3600, 400), 5),
+    "overlap_90_10": partial(gaussians, (4, 9), (3600, 400), 0.5),
+    "apart_80_15_5": partial(gaussians, (2, 5, 9), (4000, 750, 250), 5),
+    "apart_2_98": partial(gaussians, (3, 8), (100, 4900), 5),
+    "uniform_5": partial(gaussians, (5,), (4000,), 0),
+}
