@@ -1,13 +1,18 @@
 """The backend: an array namespace (NumPy or CuPy) and the hot loops that go with it."""
 
+import ctypes
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, wraps
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
+Arguments = ParamSpec("Arguments")
+Outcome = TypeVar("Outcome")
 
 _DLPACK_CUDA = (2, 13)  # device memory and managed memory
 
@@ -38,8 +43,27 @@ CUDA = Backend("cuda")
 
 def backend_of(array: Any) -> Backend:
     """The backend in whose memory a NumPy, CuPy, torch or JAX array lies."""
-    where = getattr(array, "__dlpack_device__", None)
-    return CUDA if where is not None and where()[0] in _DLPACK_CUDA else CPU
+    return CPU if _gpu_holding(array) is None else CUDA
+
+
+def _gpu_holding(array: Any) -> int | None:
+    kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
+    return number if kind in _DLPACK_CUDA else None
+
+
+def on_gpu_of_input(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcome]:
+    """Run an entry point on the GPU that holds its input: an array, or a graph of neighbours."""
+
+    @wraps(function)
+    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outcome:
+        for value in (*arguments, *keywords.values()):
+            number = _gpu_holding(getattr(value, "indices", value))
+            if number is not None and not gpu_obstacle():
+                with CUDA.xp.cuda.Device(number):
+                    return function(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return run
 
 
 def to_host(array: Any) -> np.ndarray:
@@ -52,18 +76,41 @@ def select_backend(device: str) -> Backend:
     """Resolve a ``device`` argument. Asking for a GPU that does not work is an error."""
     if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', got {device!r}")
-    if device == "cpu":
-        return CPU
-    obstacle = gpu_obstacle()
-    if obstacle and device == "cuda":
+    if device == "auto":
+        return default_backend()
+    if device == "cuda" and (obstacle := gpu_obstacle()):
         raise RuntimeError(f"device='cuda' cannot run: {obstacle}")
-    return CPU if obstacle else CUDA
+    return CUDA if device == "cuda" else CPU
+
+
+def default_backend() -> Backend:
+    """What ``device="auto"`` means here."""
+    return CPU if gpu_obstacle() else CUDA
 
 
 def gpu_obstacle() -> str | None:
     """Why no GPU can be used, or None when one works."""
+    version = driver_version()
+    if version is None:  # known without the second that importing CuPy takes
+        return "no NVIDIA driver is installed"
     try:
         cuda = import_module("gpuid.backend.cuda")
     except ImportError as error:
-        return f"CuPy cannot be imported ({error})"
+        cause = str(error).strip().splitlines()[0]
+        extra = "cuda13" if version >= (13, 0) else "cuda12"
+        return (
+            f'CuPy cannot be imported ({cause}); in gpuid\'s folder, run: pip install ".[{extra}]"'
+        )
     return cuda.obstacle()
+
+
+@cache
+def driver_version() -> tuple[int, int] | None:
+    """The newest CUDA that the NVIDIA driver supports, or None without a driver."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000, version.value % 1000 // 10

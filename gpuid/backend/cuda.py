@@ -1,5 +1,6 @@
 """The only module that imports CuPy: it compiles the kernels and launches them."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -45,9 +46,30 @@ def launch(
     parameters = signatures(file, macros)[kernel]
     checked = tuple(_checked(kernel, *pair) for pair in zip(parameters, arguments, strict=True))
     shape = grid if isinstance(grid, tuple) else (grid,)
-    _function(file, macros, kernel, cupy.cuda.runtime.getDevice())(
-        shape, (block,), checked, shared_mem=shared_bytes
-    )
+    function = _function(file, macros, kernel, cupy.cuda.runtime.getDevice())
+    if shared_bytes and shared_bytes > function.max_dynamic_shared_size_bytes:
+        function.max_dynamic_shared_size_bytes = shared_bytes  # past 48 KiB, a kernel must ask
+    function(shape, (block,), checked, shared_mem=shared_bytes)
+
+
+def replayable(enqueue: Callable[[], None]) -> Callable[[], None]:
+    """Record the launches of ``enqueue``, without running them, as a CUDA graph.
+
+    Each call of the result runs them all for the price of one launch, in order with the current
+    stream's other work. Scalars and addresses are frozen: whatever changes between calls must lie
+    in device arrays that outlive the result. ``enqueue`` may neither allocate nor read back.
+    """
+    with cupy.cuda.Stream(non_blocking=True) as stream:  # the default stream cannot capture
+        stream.begin_capture()
+        try:
+            enqueue()
+        finally:
+            graph = stream.end_capture()
+
+    def replay(_keeps_arrays_alive: object = enqueue) -> None:
+        graph.launch()
+
+    return replay
 
 
 @cache

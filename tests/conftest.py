@@ -1,0 +1,75 @@
+"""Fixtures for all tests: the device to run on, and the real data."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import gpuid.backend
+from tests import cuda_on_host
+
+REAL_GPU = gpuid.backend.gpu_obstacle() is None
+
+
+def _bind_gpuid_to_the_stand_in():
+    """Other libraries keep the real CuPy: the stand-in has its name only inside a CUDA test."""
+    sys.modules.pop("gpuid.backend.cuda", None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", cuda_on_host.cupy)
+        import_module("gpuid.backend.cuda")
+    gpuid.backend.driver_version = lambda: None
+
+
+if not REAL_GPU:
+    _bind_gpuid_to_the_stand_in()
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    """CuPy on a real GPU. Without one, the stand-in, which ``device="auto"`` does not choose."""
+    if REAL_GPU:
+        return import_module("cupy")
+    if obstacle := cuda_on_host.obstacle():
+        pytest.skip(obstacle)
+    monkeypatch.setitem(sys.modules, "cupy", cuda_on_host.cupy)
+    monkeypatch.setitem(sys.modules, "cupyx", None)
+    monkeypatch.setattr(gpuid.backend, "driver_version", lambda: (13, 0))
+    monkeypatch.setattr(gpuid.backend, "default_backend", lambda: gpuid.backend.CPU)
+    return cuda_on_host.cupy
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Runs a test once for each value of ``device=``."""
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
+    return request.param
+
+
+@pytest.fixture
+def host_gpu(cupy):
+    """The state of the stand-in's GPU (see tests/cuda_on_host), put back after the test."""
+    if REAL_GPU:
+        pytest.skip("needs the stand-in for CuPy, which a real GPU replaces")
+    before = vars(cuda_on_host.machine).copy()
+    yield cuda_on_host.machine
+    vars(cuda_on_host.machine).update(before)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real trajectories and scans."""
+    if not os.environ.get("GPUID_DATA"):
+        pytest.skip("GPUID_DATA does not name a folder of real data")
+    return Path(os.environ["GPUID_DATA"])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that run on the GPU, so that ``-m cuda`` selects them."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "cupy" in item.fixturenames or parameters.get("device") == "cuda":
+            item.add_marker("cuda")
