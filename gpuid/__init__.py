@@ -12,6 +12,7 @@ _HOMES = {
     "hidalgo": "gpuid.segmentation",
     "HidalgoResult": "gpuid.results",
     "knn": "gpuid.neighbors",
+    "load": "gpuid.storage",
     "NeighborGraph": "gpuid.neighbors",
     "twonn": "gpuid.dimension",
 }
