@@ -9,6 +9,7 @@ import pytest
 
 import gpuid.backend
 from tests import cuda_on_host
+from tests.kernel_report import all_kernels
 
 REAL_GPU = gpuid.backend.gpu_obstacle() is None
 
@@ -24,6 +25,36 @@ def _bind_gpuid_to_the_stand_in():
 
 if not REAL_GPU:
     _bind_gpuid_to_the_stand_in()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sanitize",
+        action="store_true",
+        help="for runs under a memory checker: on a GPU, give each array its own allocation; "
+        "on the host, run threads in reverse; and fail unless every kernel is launched",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _sanitized_run(request):
+    if not request.config.getoption("--sanitize"):
+        yield
+        return
+    cuda = import_module("gpuid.backend.cuda")
+    if REAL_GPU:
+        cuda.cupy.cuda.set_allocator(None)  # the pool's spare room would hide an overrun
+    cuda_on_host.machine.reverse = True
+    launched, function = set(), cuda._function
+
+    def noting(file, defines, kernel, device):
+        launched.add((file, kernel))
+        return function(file, defines, kernel, device)
+
+    cuda._function = noting
+    yield
+    missed = all_kernels() - launched
+    assert not missed, f"no test with the mark 'kernels' launches {sorted(missed)}"
 
 
 @pytest.fixture

@@ -23,6 +23,10 @@ class Backend:
 
     name: str
 
+    def __reduce__(self) -> str:
+        """Pickle by name, so that ``backend is CUDA`` holds in another process too."""
+        return self.name.upper()
+
     @property
     def xp(self) -> Any:
         """The array namespace."""

@@ -14,7 +14,10 @@ KERNEL_DIR = (
 )
 
 _C_TYPES = {
+    "bool": "bool",
+    "signed char": "int8",
     "unsigned char": "uint8",
+    "short": "int16",
     "unsigned short": "uint16",
     "int": "int32",
     "unsigned": "uint32",
@@ -23,6 +26,8 @@ _C_TYPES = {
     "float": "float32",
     "double": "float64",
 }
+
+_QUALIFIERS = ("const", "volatile", "__restrict__")
 
 Defines = tuple[tuple[str, int | str], ...]
 
@@ -61,6 +66,6 @@ def signatures(file: str, defines: Defines = ()) -> dict[str, tuple[Parameter, .
 
 
 def _parameter(text: str, macros: dict[str, int | str]) -> Parameter:
-    *words, name = (w for w in re.findall(r"\w+", text) if w not in ("const", "__restrict__"))
+    *words, name = (w for w in re.findall(r"\w+", text) if w not in _QUALIFIERS)
     type_name = " ".join(str(macros.get(word, word)) for word in words)
     return Parameter(name, np.dtype(_C_TYPES[type_name]), "*" in text)

@@ -89,7 +89,7 @@ class Archive:
 
     def __init__(self, path: PathLike) -> None:
         self.path = path
-        self._file = Path(path).expanduser().open("rb")  # noqa: SIM115 (closed on exit)
+        self._file = Path(path).expanduser().open("rb")
         try:
             self._read_header()
         except BaseException:

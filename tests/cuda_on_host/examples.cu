@@ -47,3 +47,12 @@ extern "C" __global__ void deadlock(int* out) {
 extern "C" __global__ void fill(float* out, int n) {
     if (threadIdx.x < n) out[threadIdx.x] = 1;
 }
+
+// Holds more values than its launch bounds leave registers for.
+extern "C" __global__ void __launch_bounds__(1024, 2) spill(volatile float* values) {
+    float held[64];
+#pragma unroll
+    for (int i = 0; i < 64; i++) held[i] = values[i];
+#pragma unroll
+    for (int i = 0; i < 64; i++) values[i] = held[63 - i];
+}

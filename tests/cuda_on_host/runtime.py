@@ -1,6 +1,5 @@
 """Pretended devices, streams and graphs: the stand-in's ``cupy.cuda``."""
 
-import os
 import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -20,7 +19,7 @@ ATTRIBUTES = {
 class Machine:
     synchronisations: int = 0
     launches: int = 0
-    reverse: bool = bool(os.environ.get("GPUID_TEST_REVERSE"))
+    reverse: bool = False
     free_bytes: int = TOTAL_BYTES
 
 

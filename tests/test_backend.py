@@ -1,0 +1,138 @@
+"""Choosing a device, and knowing its free memory."""
+
+import json
+import pickle
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import gpuid.backend
+from gpuid.backend import CPU, CUDA, devices, memory, nvml, select_backend
+from gpuid.progress import progress_bar
+
+GB = 10**9
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Writes a made-up /proc and /sys/fs/cgroup, on a host with 64 GB available."""
+    monkeypatch.setattr(memory, "_PROC", tmp_path / "proc")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path / "cgroup")
+
+    def write(contents):
+        for name, text in contents.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    write({"proc/meminfo": "MemFree: 1 kB\nMemAvailable:   62500000 kB"})
+    return write
+
+
+@linux_only
+def test_the_tightest_limit_of_a_job_and_its_parents_counts(files):
+    assert memory.free_bytes(CPU) == 64 * GB
+    files({"proc/self/cgroup": "0::/job/step"})
+    for group, limit in (("job/step", "max"), ("job", 8 * GB), (".", 20 * GB)):
+        files(
+            {
+                f"cgroup/{group}/memory.max": limit,
+                f"cgroup/{group}/memory.current": 5 * GB,
+                f"cgroup/{group}/memory.stat": f"anon {2 * GB}\ninactive_file {3 * GB}",
+            }
+        )
+    assert memory.free_bytes(CPU) == 6 * GB
+
+
+@linux_only
+def test_a_version_1_container_that_sees_only_its_own_group(files):
+    files(
+        {
+            "proc/self/cgroup": "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc",
+            "cgroup/memory/memory.limit_in_bytes": 4 * GB,
+            "cgroup/memory/memory.usage_in_bytes": 3 * GB,
+            "cgroup/memory/memory.stat": f"active_file 0\ntotal_active_file {GB}",
+        }
+    )
+    memory.require(CPU, 2 * GB, "The search", "use fewer rows")
+    with pytest.raises(MemoryError, match=r"search needs 2\.5 GB of host.* 2\.0 GB is free\. Use"):
+        memory.require(CPU, 25 * GB // 10, "The search", "use fewer rows")
+
+
+@linux_only
+def test_a_limit_on_address_space_counts(files, monkeypatch):
+    files({"proc/self/status": "Name:\tpython\nVmSize:\t 1000000 kB"})
+    monkeypatch.setattr("resource.getrlimit", lambda kind: (3 * GB, -1))
+    assert memory.free_bytes(CPU) == 3 * GB - 1_024_000_000
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """An NVML that numbers the stand-in's GPUs in reverse, as CUDA_VISIBLE_DEVICES=1,0 would."""
+    free = {"0000:02:00.0": 2 * GB, "0000:01:00.0": 1 * GB}
+    library = SimpleNamespace(
+        NVMLError=LookupError,
+        nvmlDeviceGetCount=lambda: 3,  # one of them is out of bounds for this user
+        nvmlDeviceGetHandleByIndex=list(free).__getitem__,
+        nvmlDeviceGetHandleByPciBusId=str,
+        nvmlDeviceGetName=lambda handle: f"GPU at {handle}",
+        nvmlDeviceGetMemoryInfo=lambda handle: SimpleNamespace(free=free[handle], total=8 * GB),
+    )
+    monkeypatch.setattr(nvml, "_library", lambda: library)
+
+
+def test_free_memory_is_that_of_the_gpu_in_use(cupy, host_gpu, two_gpus):
+    assert memory.free_bytes(CUDA) == 1 * GB
+    with cupy.cuda.Device(1):
+        assert memory.free_bytes(CUDA) == 2 * GB
+    assert "Runs on: GPU 0, CUDA on the host, 1.0 GB free" in devices.summary(devices.describe())
+
+
+def test_cupy_s_pool_adds_what_it_holds_up_to_its_limit(cupy, host_gpu, two_gpus, monkeypatch):
+    pool = SimpleNamespace(free_bytes=lambda: 2 * GB, used_bytes=lambda: GB, get_limit=lambda: 0)
+    monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
+    assert memory.free_bytes(CUDA) == 3 * GB
+    pool.get_limit = lambda: 3 * GB
+    assert memory.free_bytes(CUDA) == 2 * GB
+
+
+def test_what_no_device_can_hold_is_refused(device):
+    backend = select_backend(device)
+    assert memory.free_bytes(backend) > 0
+    with pytest.raises(MemoryError, match=r"needs 1,000\.0 TB"):
+        memory.require(backend, 10**15, "This", "ask for less")
+
+
+@pytest.mark.parametrize(("driver", "extra"), [((12, 4), "cuda12"), ((13, 0), "cuda13")])
+def test_a_gpu_without_cupy_gets_the_install_command(monkeypatch, two_gpus, driver, extra):
+    monkeypatch.setattr(gpuid.backend, "driver_version", lambda: driver)
+    monkeypatch.setitem(sys.modules, "gpuid.backend.cuda", None)
+    facts = json.loads(json.dumps(devices.describe()))
+    assert facts["device"] == "cpu" and len(facts["gpus"]) == 2
+    assert f'pip install ".[{extra}]"' in devices.summary(facts)
+    assert select_backend("auto") is CPU
+    with pytest.raises(RuntimeError, match="pip install"):
+        select_backend("cuda")
+
+
+def test_asking_for_a_gpu_without_a_driver_is_an_error(monkeypatch):
+    monkeypatch.setattr(gpuid.backend, "driver_version", lambda: None)
+    with pytest.raises(RuntimeError, match="no NVIDIA driver"):
+        select_backend("cuda")
+    with pytest.raises(ValueError, match="'gpu'"):
+        select_backend("gpu")
+
+
+def test_a_backend_stays_itself_in_another_process():
+    assert pickle.loads(pickle.dumps(CUDA)) is CUDA
+
+
+@pytest.mark.parametrize("has_tqdm", [True, False])
+def test_progress_shows_only_where_tqdm_is_installed(monkeypatch, capsys, has_tqdm):
+    if not has_tqdm:
+        monkeypatch.setitem(sys.modules, "tqdm", None)
+    with progress_bar("Counting", 3, "step", True) as bar:
+        bar.update(3)
+    assert bar.n == 3
+    assert ("Counting" in capsys.readouterr().err) == has_tqdm

@@ -1,0 +1,36 @@
+"""The GPU check reports each kind of outcome, and keeps to its time."""
+
+from tests.gpu_check import PYTHON, TOTAL_SECONDS, Step, check, steps
+
+
+def python(code):
+    return (*PYTHON, "-S", "-c", code)
+
+
+def test_the_steps_fit_in_eight_minutes():
+    assert sum(step.seconds for step in steps()) <= TOTAL_SECONDS < 8 * 60
+
+
+def test_the_report_gives_every_outcome(tmp_path):
+    report = tmp_path / "report.md"
+    good = [
+        Step("works", python("print('all is well')"), 20),
+        Step("control", python("raise SystemExit('overrun')"), 20, "overrun"),
+    ]
+    assert check(good, report)
+    assert "all is well" in report.read_text()
+    for step, verdict in [
+        (Step("breaks", python("1 / 0"), 20), "FAILED"),
+        (Step("blind control", python("1 / 0"), 20, "overrun"), "FAILED"),
+        (Step("absent", ("no-such-program",), 20), "not run"),
+    ]:
+        assert not check([step, *good], report)
+        assert f"| {step.name} | {verdict} |" in report.read_text()
+
+
+def test_a_step_that_hangs_leaves_the_later_ones_their_time(tmp_path):
+    report = tmp_path / "report.md"
+    plan = [Step("hangs", python("while True: pass"), 0.1), Step("works", python("pass"), 20)]
+    assert not check(plan, report, total_seconds=20.1)
+    assert "| hangs | TIMED OUT |" in report.read_text()
+    assert "| works | passed |" in report.read_text()
