@@ -7,6 +7,13 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+_HELPER: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # no allocation, and so no reference counting in hot code
+}
+
 
 def loop(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls: cached on disk, and free of the GIL."""
@@ -15,14 +22,12 @@ def loop(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a helper that only other loops call, and inline it into them."""
-    return njit(
-        function,
-        error_model="numpy",
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,  # no allocation, and so no reference counting in hot code
-    )
+    return njit(function, forceinline=True, **_HELPER)
+
+
+def outlined(function: Callable[..., Any]) -> Any:
+    """Compile a helper that is too large, or called in too many places, to inline."""
+    return njit(function, **_HELPER)
 
 
 class _CompileNotice(event.Listener):

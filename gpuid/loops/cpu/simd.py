@@ -155,6 +155,78 @@ def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), emit
 
 
+@_intrinsic
+def lane(typer: Any, vector: Any, index: Any) -> Any:
+    """``vector[index]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return vector.dtype(vector, index), emit
+
+
+def _unary(name: str, *flags: Any) -> Any:
+    """One of LLVM's functions of a number, or of each lane of a vector."""
+
+    def function(typer: Any, value: Any) -> Any:
+        element, prefix = (
+            (value.dtype, f"v{value.lanes}") if isinstance(value, Vector) else (value, "")
+        )
+        suffix = f"{prefix}{'f' if element in types.real_domain else 'i'}{element.bitwidth}"
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = [*args, *flags]
+            kind = ir.FunctionType(args[0].type, [value.type for value in values])
+            callee = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
+            return builder.call(callee, values)
+
+        return value(value), emit
+
+    return _intrinsic(function)
+
+
+absolute = _unary("fabs")
+rint = _unary("rint")
+count_bits = _unary("ctpop")
+lowest_bit = _unary("cttz", ir.IntType(1)(0))
+
+
+def _rearranging(order: Callable[[int, int], list[int]]) -> Any:
+    """An intrinsic of a vector and a constant that picks lanes ``order(lanes, constant)``."""
+
+    @_intrinsic
+    def rearrange(typer: Any, vector: Any, constant: Any) -> Any:
+        lanes = order(vector.lanes, constant.literal_value)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _shuffled(builder, args[0], lanes)
+
+        return Vector(vector.dtype, len(lanes))(vector, constant), emit
+
+    return rearrange
+
+
+# As np.repeat(v, n), np.tile(v, n) and v.reshape(n, -1).T.ravel()
+repeat = _rearranging(lambda lanes, n: [i // n for i in range(lanes * n)])
+tile = _rearranging(lambda lanes, n: list(range(lanes)) * n)
+transpose = _rearranging(lambda lanes, n: [i % n * (lanes // n) + i // n for i in range(lanes)])
+
+
+@intrinsic
+def add_saturating(typer: Any, a: Any, b: Any) -> Any:
+    """``a + b`` on unsigned lanes, which stop at their largest value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        name = f"llvm.uadd.sat.v{a.lanes}i{a.dtype.bitwidth}"
+        callee = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind] * 2), name
+        )
+        return builder.call(callee, args)
+
+    return a(a, b), emit
+
+
 def _lanewise(operation: Callable[..., Any], *functions: Any, gives_mask: bool = False) -> None:
     """Teach Numba ``functions`` of a vector and a vector or scalar.
 

@@ -1,0 +1,1 @@
+"""From neighbour lists to what the sampler needs: evidence, edges and a colouring."""
