@@ -1,0 +1,180 @@
+"""Saved files and checkpoints: nothing is lost, and a wrong file gives a clear error."""
+
+import errno
+import json
+import os
+import pickle
+from dataclasses import fields
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import gpuid
+from gpuid.backend import select_backend, to_host
+from gpuid.storage import Checkpoint, archive
+from gpuid.storage.fingerprint import fingerprint
+
+X = np.random.default_rng(0).normal(size=(60, 3))
+
+
+def assert_same(actual, expected, where="result"):
+    """Equal bit for bit, and of the same types, through any nesting."""
+    if hasattr(expected, "__dataclass_fields__"):
+        assert type(actual) is type(expected)
+        for field in fields(expected):
+            assert_same(getattr(actual, field.name), getattr(expected, field.name), field.name)
+    elif isinstance(expected, dict):
+        assert actual.keys() == expected.keys(), where
+        for key in expected:
+            assert_same(actual[key], expected[key], f"{where}[{key!r}]")
+    elif getattr(expected, "ndim", 0):
+        np.testing.assert_array_equal(to_host(actual), to_host(expected), where, strict=True)
+    else:
+        assert repr(actual) == repr(expected.item() if hasattr(expected, "item") else expected)
+
+
+@pytest.fixture
+def graph():
+    indices = (np.arange(60)[:, None] + [1, 2, 3]) % 60
+    return gpuid.NeighborGraph(indices, np.sort(np.abs(X)), "periodic", [6.0, None, 2.5], 4)
+
+
+@pytest.fixture
+def saved(graph, tmp_path):
+    graph.save(tmp_path / "graph.npz")
+    return tmp_path / "graph.npz"
+
+
+def test_a_graph_comes_back_as_it_was(device, tmp_path):
+    graph = gpuid.knn(select_backend(device).asarray(X), 4, period=[6, None, 3], device=device)
+    graph.save(tmp_path / "no suffix")
+    assert_same(gpuid.load(tmp_path / "no suffix"), graph)
+    assert [path.name for path in tmp_path.iterdir()] == ["no suffix"]
+
+
+def test_numpy_alone_reads_the_file(graph, saved):
+    with np.load(saved, allow_pickle=False) as file:
+        header = json.loads(file["gpuid_header"].item())
+        np.testing.assert_array_equal(file["distances"], graph.distances)
+    assert (header["format_version"], header["package_version"]) == (1, gpuid.__version__)
+    assert header["content"]["period"] == [6.0, None, 2.5]
+
+
+def test_a_truncated_file_is_a_clear_error(saved):
+    whole = saved.read_bytes()
+    for length in (4, 100, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"graph\.npz is truncated or damaged"):
+            gpuid.load(saved)
+
+
+def test_no_flipped_bit_gives_a_wrong_result(graph, saved):
+    whole, refused = saved.read_bytes(), 0
+    for place in range(0, len(whole), 7):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << place % 8
+        saved.write_bytes(damaged)
+        try:
+            assert_same(gpuid.load(saved), graph)
+        except ValueError as error:
+            assert "graph.npz" in str(error)
+            refused += 1
+    assert refused > 0.9 * len(whole) / 7
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda file: np.savez(file, labels=X), "not a file that gpuid wrote"),
+        (lambda file: np.save(file, X), "not a file that gpuid wrote"),
+        (lambda file: pickle.dump(X, file), "not a file that gpuid wrote"),
+        (lambda file: None, "is empty"),
+        (lambda file: np.savez(file, gpuid_header=np.array({})), "damaged.*pickle"),
+        (lambda file: archive.write_archive(file, "checkpoint", {}), "pass it as checkpoint="),
+        (lambda file: archive.write_archive(file, "NeighborGraph", {}), "does not hold the fields"),
+    ],
+)
+def test_a_foreign_file_is_a_clear_error(tmp_path, write, message):
+    with (tmp_path / "file").open("wb") as file:
+        write(file)
+    with pytest.raises(ValueError, match=message):
+        gpuid.load(tmp_path / "file")
+
+
+def test_a_newer_file_is_a_clear_error(graph, saved, monkeypatch):
+    with monkeypatch.context() as future:
+        future.setattr(archive, "FORMAT_VERSION", 2)
+        future.setattr(archive, "__version__", "9.0")
+        graph.save(saved)
+    with pytest.raises(ValueError, match=r"format version 2, from gpuid 9\.0.*Upgrade"):
+        gpuid.load(saved)
+
+
+@pytest.fixture
+def fill_the_disk(monkeypatch):
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    return lambda: monkeypatch.setattr(os, "fsync", no_space)
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(graph, saved, fill_the_disk):
+    fill_the_disk()
+    with pytest.raises(OSError, match=r"No space.*graph\.npz'"):
+        gpuid.NeighborGraph(graph.indices, 2 * graph.distances).save(saved)
+    assert_same(gpuid.load(saved), graph)
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_stages_are_saved_one_by_one_and_read_by_a_later_run(tmp_path):
+    path, early = tmp_path / "run.npz", {"done": X > 0, "shape": (2, [3]), "inner": {"x": X.copy()}}
+    checkpoint = Checkpoint.open(path, X, {"K": 2})
+    assert checkpoint.load("search") is None and not checkpoint.due()
+    checkpoint.save("search", early)
+    early["inner"]["x"] += 1  # a run goes on changing its arrays
+    for sweep in (1, 2):
+        checkpoint.save("sampler", {"sweep": sweep})
+    resumed = Checkpoint.open(path, np.asfortranarray(X), {"K": np.int64(2)})
+    assert_same(resumed.load("search"), {**early, "inner": {"x": X}})
+    assert resumed.load("sampler") == {"sweep": 2}
+
+
+def test_a_checkpoint_of_another_run_is_refused_and_untouched(tmp_path, saved, monkeypatch):
+    path, changed = tmp_path / "run.npz", X.copy()
+    changed[31, 1] = np.nextafter(changed[31, 1], 9)
+    Checkpoint.open(path, X, {"K": 2, "seed": 0}).save("search", {"x": X})
+    (tmp_path / "notes.txt").write_text("a year of work")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    for file, data, seed, message in [
+        (path, changed, 0, "other data"),
+        (path, X, 1, "seed was 0, now 1"),
+        (saved, X, 0, "holds a NeighborGraph"),
+        (tmp_path / "notes.txt", X, 0, "not a file that gpuid wrote"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Checkpoint.open(file, data, {"K": 2, "seed": seed})
+    monkeypatch.setattr("gpuid.storage.checkpoint.__version__", "9.0")
+    with pytest.raises(ValueError, match=r"not 9\.0"):
+        Checkpoint.open(path, X, {"K": 2, "seed": 0})
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_checkpoint_that_cannot_be_written_fails_before_the_run(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"run\.npz'"):
+        Checkpoint.open(tmp_path / "no folder" / "run.npz", X, {})
+
+
+def test_a_full_disk_costs_neither_the_checkpoint_nor_the_run(tmp_path, fill_the_disk, caplog):
+    checkpoint = Checkpoint.open(tmp_path / "run.npz", X, {})
+    checkpoint.save("sampler", {"sweep": 1})
+    fill_the_disk()
+    checkpoint.save("sampler", {"sweep": 2})
+    assert "No space" in caplog.text
+    assert checkpoint.load("sampler") == {"sweep": 1}
+
+
+def test_fingerprints_follow_the_values(device, graph):
+    assert fingerprint(select_backend(device).asarray(X)) == fingerprint(X.tolist())
+    others = [X, X.reshape(3, -1), X[::-1], graph, (graph.indices, X), scipy.sparse.csr_array(X)]
+    assert len(set(map(fingerprint, others))) == len(others)
