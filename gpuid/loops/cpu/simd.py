@@ -104,7 +104,7 @@ def convert(typer: Any, vector: Any, dtype: Any) -> Any:
 
 
 @_intrinsic
-def view(typer: Any, vector: Any, dtype: Any) -> Any:
+def bitcast(typer: Any, vector: Any, dtype: Any) -> Any:
     """``vector.view(dtype)``: the same bits as lanes of another type."""
     target = dtype.instance_type
     result = Vector(target, vector.lanes * vector.dtype.bitwidth // target.bitwidth)

@@ -1,0 +1,136 @@
+"""Loops over the original rows, in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuid.backend.threads import run_ranges, thread_count
+from gpuid.loops.cpu import simd
+from gpuid.loops.cpu.jit import inner, loop
+
+_SMALL, _LARGE, _RESCALE = 2.0**-900, 2.0**900, 2.0**600
+
+
+def rank(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    data: np.ndarray,
+    candidates: np.ndarray,
+    periods: np.ndarray | None,
+    window: Any,
+    out: Any,
+) -> None:
+    """Write the nearest of ``candidates[i]`` to row ``rows[i]`` of ``out``, ties by index.
+
+    A single row of candidates serves all queries.
+    """
+    queries, data = _frozen(queries), _frozen(data)
+    excluded = window.queries, window.data, window.width
+
+    def work(start: int, stop: int) -> None:
+        own = candidates if len(candidates) == 1 else candidates[start:stop]
+        _rank(queries, rows[start:stop], data, own, periods, *excluded, *out)
+
+    least = 2**17 // (candidates.shape[1] * (data.shape[1] + 24))
+    run_ranges(work, len(rows), max(1, least, -(-len(rows) // (2 * thread_count()))))
+
+
+def hash_rows(X: np.ndarray) -> np.ndarray:
+    """A uint64 for each row, equal for rows of equal values."""
+    hashes = np.empty(len(X), np.uint64)
+    _hash_rows(_frozen(X), hashes)
+    return hashes
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """Numba would compile a loop again for a read-only array, so all are passed as such."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+@inner
+def is_left_out(first: Any, i: int, second: Any, j: int, width: int) -> bool:
+    """Whether two positions lie within a window on every axis."""
+    for axis in range(first.shape[1]):
+        gap = first[i, axis] - second[j, axis]
+        if gap > width or -gap > width:
+            return False
+    return True
+
+
+@inner
+def _square_sum(queries: Any, i: int, data: Any, j: int, periods: Any, scale: float) -> float:
+    """Four interleaved sums of unfused squares, in the same order as on a GPU."""
+    n_columns = data.shape[1]
+    whole = n_columns - n_columns % 4
+    sums = simd.splat(0.0, 4)
+    for column in range(0, whole, 4):
+        steps = simd.convert(simd.load(queries, i * n_columns + column, 4), np.float64)
+        steps -= simd.convert(simd.load(data, j * n_columns + column, 4), np.float64)
+        if periods is not None:
+            cycles = simd.load(periods, column, 4)
+            steps -= simd.rint(steps / cycles) * simd.where(cycles < np.inf, cycles, 0.0)
+        steps *= scale
+        sums += steps * steps
+    total = (simd.lane(sums, 0) + simd.lane(sums, 1)) + (simd.lane(sums, 2) + simd.lane(sums, 3))
+    for column in range(whole, n_columns):
+        step = np.float64(queries[i, column]) - np.float64(data[j, column])
+        if periods is not None and periods[column] < np.inf:
+            step -= np.rint(step / periods[column]) * periods[column]
+        step *= scale
+        total += step * step
+    return total
+
+
+@loop
+def _rank(
+    queries: Any,
+    rows: Any,
+    data: Any,
+    candidates: Any,
+    periods: Any,
+    query_positions: Any,
+    data_positions: Any,
+    width: int,
+    indices: Any,
+    distances: Any,
+) -> None:
+    k = indices.shape[1]
+    for item in range(len(rows)):
+        i, own, count = rows[item], item if len(candidates) > 1 else 0, 0
+        for place in range(candidates.shape[1]):
+            j = np.int64(candidates[own, place])
+            if j < 0 or is_left_out(query_positions, i, data_positions, j, width):
+                continue
+            total = _square_sum(queries, i, data, j, periods, 1.0)
+            distance = np.sqrt(total)
+            if not _SMALL < total < _LARGE:
+                scale = _RESCALE if total < 1 else 1 / _RESCALE
+                distance = np.sqrt(_square_sum(queries, i, data, j, periods, scale)) / scale
+            slot = count
+            while slot > 0 and (
+                distances[i, slot - 1] > distance
+                or (distances[i, slot - 1] == distance and indices[i, slot - 1] > j)
+            ):
+                if slot < k:
+                    distances[i, slot] = distances[i, slot - 1]
+                    indices[i, slot] = indices[i, slot - 1]
+                slot -= 1
+            if slot < k:
+                distances[i, slot], indices[i, slot] = distance, j
+            count += count < k
+        for slot in range(count, k):
+            distances[i, slot], indices[i, slot] = np.inf, -1
+
+
+@loop
+def _hash_rows(X: Any, hashes: Any) -> None:
+    for i in range(X.shape[0]):
+        state = np.uint64(0)
+        for column in range(X.shape[1]):
+            value = np.float64(X[i, column] + 0.0)  # -0.0 becomes 0.0
+            state ^= np.float64(value).view(np.uint64)
+            state = (state ^ (state >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+        hashes[i] = state

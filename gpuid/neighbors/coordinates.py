@@ -1,0 +1,189 @@
+"""Search the rows of an array, in as many blocks as free memory calls for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuid.backend import CPU, Array, Backend, backend_of, to_host
+from gpuid.neighbors import repeats
+from gpuid.neighbors.blocks import fill_block, search_block
+from gpuid.neighbors.budget import block_rows
+from gpuid.neighbors.lists import Lists, merge
+from gpuid.neighbors.metrics import Metric, wrapped
+from gpuid.neighbors.source import Source, Watch, pick
+from gpuid.neighbors.window import Window
+from gpuid.progress import progress_bar
+from gpuid.validation import as_matrix, row_pieces
+
+_STAGE = "search"
+
+
+class Coordinates(Source):
+    def __init__(
+        self, X: Array, metric: Metric, backend: Backend, home: Backend, engine: str
+    ) -> None:
+        self.X, self.metric, self.engine = X, metric, engine
+        self.backend, self.home, self.output_backend = backend, home, backend_of(X)
+        self.n_rows, self.n_features = X.shape
+
+    def search(
+        self,
+        k: int,
+        window: Window,
+        rows: np.ndarray | None = None,
+        queries: np.ndarray | None = None,
+        watch: Watch | None = None,
+    ) -> Lists:
+        return self._search(self.X, rows if queries is None else queries, rows, k, window, watch)
+
+    def search_new(self, X: Any, k: int, rows: np.ndarray | None) -> Lists:
+        X = self.checked_new(X)
+        return self._search(X, None, rows, k, Window.nothing(len(X), self.n_rows), None)
+
+    def checked_new(self, X: Any) -> Array:
+        X = as_matrix(X)
+        if X.shape[1] != self.n_features:
+            raise ValueError(f"X has {X.shape[1]} columns, and the fitted data {self.n_features}")
+        self.metric.check_rows(X)
+        return X
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """Some rows, on the host."""
+        return to_host(take_rows(self.X, rows))
+
+    def move_to(self, backend: Backend) -> None:
+        if backend != self.backend:
+            self.engine = "builtin"  # all exact engines agree, and only this one runs everywhere
+        super().move_to(backend)
+
+    def still_gives(self, lists: Lists) -> bool:
+        probes = np.arange(0, self.n_rows, -(-self.n_rows // 64))
+        others, expected = (to_host(take_rows(part, probes)[:, -1]) for part in lists)
+        with np.errstate(all="ignore"):
+            a, b = (self.metric.prepare(self.values(rows), CPU) for rows in (probes, others))
+            steps = wrapped(a.astype(np.float64) - b, self.metric.periods)
+            return np.allclose(np.hypot.reduce(steps, axis=1, initial=0), expected, 1e-6, 0)
+
+    def first_copies(self) -> np.ndarray | None:
+        first = repeats.first_copies(self.X)
+        return None if first is None else to_host(first)
+
+    def rounding_reach(self) -> float:
+        """A distance past which no two rows differ by rounding only."""
+        return repeats.rounding_reach(self.X, self.metric)
+
+    def repeat_leaders(self, lists: Lists, rows: np.ndarray | None) -> np.ndarray | None:
+        reach = self.rounding_reach()
+        close = self.home.xp.flatnonzero(lists.distances[:, 0] <= reach)
+        own, places = self.home.xp.nonzero(lists.distances[close] <= reach)
+        a, b = to_host(close[own]), to_host(lists.indices[close[own], places])
+        same = to_host(lists.distances[close[own], places] == 0)
+        for piece in row_pieces(len(a), self.X.shape[1], 2**20):
+            ends = self.values(pick(rows, a[piece])), self.values(pick(rows, b[piece]))
+            same[piece] |= repeats.differ_by_rounding(*ends, self.metric)
+        if not same.any():
+            return None
+        return repeats.group_leaders(len(lists.indices), a[same], b[same])
+
+    def repeats_nearest(self, X: Any, lists: Lists, rows: np.ndarray | None) -> Array:
+        X, same = self.checked_new(X), to_host(lists.distances[:, 0] == 0)
+        close = np.flatnonzero(to_host(lists.distances[:, 0] <= self.rounding_reach()))
+        nearest = pick(rows, to_host(lists.indices[:, 0])[close])
+        for piece in row_pieces(len(close), X.shape[1], 2**20):
+            ends = to_host(take_rows(X, close[piece])), self.values(nearest[piece])
+            same[close[piece]] |= repeats.differ_by_rounding(*ends, self.metric)
+        return self.home.asarray(same)
+
+    def _search(
+        self,
+        Q: Array,
+        queries: np.ndarray | None,
+        rows: np.ndarray | None,
+        k: int,
+        window: Window,
+        watch: Watch | None,
+    ) -> Lists:
+        watch, n = watch or Watch(), len(Q if queries is None else queries)
+        n_data = self.n_rows if rows is None else len(rows)
+        size = block_rows(self, n, n_data, k, copied=rows is not None)
+        saved = watch.checkpoint.load(_STAGE) if watch.checkpoint else None
+        if saved:
+            out, done = Lists(saved["indices"], saved["distances"]).to(self.home), saved["done"]
+            done, places = np.array(done), np.flatnonzero(~done)
+        else:
+            out, done, places = Lists.empty(n, k, self.home), np.zeros(n, bool), None
+
+        def save() -> None:
+            watch.checkpoint.save(_STAGE, {**out._asdict(), "done": done})
+
+        if Q is self.X and queries is rows and places is None and n <= size:
+            data = take_rows(Q, rows)
+            own = window if rows is None else window.select(rows, rows)
+            steps = self._fill(out, None, data, data, own)
+        else:
+            steps = self._fill_in_blocks(out, places, Q, queries, rows, window, size)
+        finished = []
+        with progress_bar("Neighbours", n, "rows", watch.progress) as bar:
+            bar.update(int(done.sum()))
+            for step in steps:
+                finished.append(step)
+                done[step] = True
+                bar.update(len(step))
+                if watch.checkpoint and watch.checkpoint.due():
+                    save()
+        if watch.checkpoint and finished:
+            save()
+        self.order = np.concatenate(finished) if places is None and n <= size else None
+        return out
+
+    def _fill(
+        self, out: Lists, places: np.ndarray | None, queries: Array, data: Array, window: Window
+    ) -> Iterator[np.ndarray]:
+        """Search a single block, and store rows at their places in ``out`` as they become final."""
+        direct = places is None and self.home == self.backend
+        found = out if direct else Lists.empty(len(queries), out.indices.shape[1], self.backend)
+        for rows in fill_block(
+            found, queries, data, self.metric, window, self.backend, self.engine
+        ):
+            step = pick(places, to_host(rows))
+            if not direct:
+                out.put(self.home.asarray(step), found.take(rows))
+            yield step
+
+    def _fill_in_blocks(
+        self,
+        out: Lists,
+        places: np.ndarray | None,
+        Q: Array,
+        queries: np.ndarray | None,
+        rows: np.ndarray | None,
+        window: Window,
+        size: int,
+    ) -> Iterator[np.ndarray]:
+        places = np.arange(len(out.indices)) if places is None else places
+        blocks = list(row_pieces(self.n_rows if rows is None else len(rows), 1, size))
+        for piece in row_pieces(len(places), 1, size):
+            chosen = pick(queries, places[piece])
+            block_queries, best = take_rows(Q, chosen), None
+            for block in blocks:
+                data = take_rows(self.X, pick(rows, block))
+                own = window.select(chosen, pick(rows, block))
+                if len(blocks) == 1:
+                    yield from self._fill(out, places[piece], block_queries, data, own)
+                    continue
+                k, reach = out.indices.shape[1], None if best is None else best.distances[:, -1]
+                found = search_block(
+                    block_queries, data, k, self.metric, own, self.backend, self.engine, reach
+                ).shifted(block.start)
+                best = found if best is None else merge(best, found)
+            if best is not None:
+                out.put(self.home.asarray(places[piece]), best)
+                yield places[piece]
+
+
+def take_rows(X: Array, rows: np.ndarray | slice | None) -> Array:
+    """Rows of an array on either backend, picked by a slice or by host indices."""
+    if rows is None:
+        return X
+    return X[rows if isinstance(rows, slice) else backend_of(X).asarray(rows)]

@@ -1,0 +1,20 @@
+"""Engines propose candidates, and say how far away everything else must be."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from gpuid.backend import Array
+from gpuid.neighbors.window import Window
+
+
+class Proposal(NamedTuple):
+    rows: Array  # (m,) int64: the queries in this batch
+    candidates: Array  # (m, width) int32 rows of the data, or -1
+    floor: Array  # (m,) float64: no other row that the window allows is nearer, exactly
+
+
+class Engine(Protocol):
+    def propose(
+        self, queries: Array, k: int, window: Window, reach: Array | None
+    ) -> Iterator[Proposal]:
+        """At least k candidates for each query, in batches. Rows past ``reach`` are not wanted."""

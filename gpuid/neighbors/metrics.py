@@ -1,0 +1,101 @@
+"""The metrics. Each is a Euclidean distance between prepared rows, wrapped in periodic columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuid.backend import Array, Backend, backend_of, to_host
+from gpuid.validation import MAX_MAGNITUDE, check_choice, row_pieces
+
+METRICS = ("euclidean", "periodic", "cosine", "correlation", "precomputed")
+CHORDS = ("cosine", "correlation")
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    name: str
+    periods: np.ndarray | None = None  # (D,) float64, infinite where a column is not periodic
+
+    @classmethod
+    def resolve(cls, name: str, period: Any, n_columns: int) -> "Metric":
+        """Check the ``metric`` and ``period`` arguments. A period alone means periodic."""
+        check_choice("metric", name, METRICS)
+        if period is None:
+            if name == "periodic":
+                raise ValueError("metric='periodic' needs a period, such as 2 * np.pi or 360")
+            return cls(name)
+        if name not in ("euclidean", "periodic"):
+            raise ValueError(f"period has no meaning with metric={name!r}")
+        return cls("periodic", _periods(period, n_columns))
+
+    @property
+    def period(self) -> float | list[float | None] | None:
+        """The period as `knn` takes it, in plain Python values."""
+        if self.periods is None:
+            return None
+        listed = [float(period) if np.isfinite(period) else None for period in self.periods]
+        return listed[0] if len(set(listed)) == 1 and listed[0] else listed
+
+    def periods_on(self, backend: Backend) -> Array | None:
+        return None if self.periods is None else backend.asarray(self.periods)
+
+    def dtype_for(self, dtype: np.dtype) -> np.dtype:
+        """The type of prepared rows: float32 where that loses nothing."""
+        exact = self.name not in CHORDS and np.can_cast(dtype, np.float32)
+        return np.dtype(np.float32 if exact else np.float64)
+
+    def check_rows(self, X: Array, first_row: int = 0) -> None:
+        """Refuse rows that have no direction."""
+        if self.name not in CHORDS:
+            return
+        for rows in row_pieces(*X.shape):
+            flat = (X[rows] == (0 if self.name == "cosine" else X[rows, :1])).all(axis=1)
+            if flat.any():
+                raise ValueError(
+                    f"row {first_row + rows.start + int(flat.argmax())} is "
+                    f"{'all zeros' if self.name == 'cosine' else 'constant'}, "
+                    f"so its {self.name} distance is undefined: remove such rows"
+                )
+
+    def prepare(self, X: Array, backend: Backend) -> Array:
+        """Rows as the loops take them: on the backend, C-contiguous, float32 or float64."""
+        xp, dtype = backend.xp, self.dtype_for(X.dtype)
+        if self.name not in CHORDS:
+            return backend.asarray(backend_of(X).xp.ascontiguousarray(X, dtype=dtype))
+        unit = xp.empty(X.shape, dtype)
+        for rows in row_pieces(*X.shape, elements=2**17 if xp is np else 2**24):
+            piece = unit[rows]
+            piece[...] = backend.asarray(X[rows], dtype)
+            # A power of two keeps the squares in range, and rounds nothing.
+            piece[...] = xp.ldexp(piece, -xp.frexp(xp.abs(piece).max(axis=1, keepdims=True))[1])
+            if self.name == "correlation":
+                piece -= piece.mean(axis=1, keepdims=True)
+            piece /= xp.sqrt((piece * piece).sum(axis=1, keepdims=True))
+        return unit
+
+
+def wrapped(differences: Array, periods: Array | None) -> Array:
+    """Differences taken the short way round in periodic columns."""
+    if periods is None:
+        return differences
+    xp = backend_of(differences).xp
+    return differences - xp.rint(differences / periods) * xp.where(xp.isinf(periods), 0, periods)
+
+
+def _periods(period: Any, n_columns: int) -> np.ndarray:
+    try:
+        given = np.array(to_host(period), dtype=np.float64)  # None becomes NaN
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"period must be a number, or one for each column, got {period!r}"
+        ) from None
+    if given.shape not in ((), (n_columns,)):
+        raise ValueError(
+            f"period must be one number, or one for each of the {n_columns} columns, "
+            f"got shape {given.shape}"
+        )
+    plain = np.isnan(given) | (given == 0) | (given == np.inf)
+    if (~plain & ((given < 0) | (given > MAX_MAGNITUDE))).any() or (not given.ndim and plain):
+        raise ValueError(f"period must be positive and finite, got {period!r}")
+    return np.where(plain, np.inf, given) * np.ones(n_columns)
