@@ -1,0 +1,57 @@
+"""What every reader returns."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, repr=False)
+class Features:
+    """A matrix of features, with what is needed to search it and to label its rows.
+
+    ``gpuid.hidalgo(f.X, K, **f.search)`` analyses it as the workflows do.
+
+    Attributes
+    ----------
+    X : (N, D) array
+    columns : the name of each feature
+    rows : columns of length N that say what each row is, such as its frame and time
+    search : keywords for the neighbour search, such as the metric
+    notes : what was read, and what was left out
+    """
+
+    X: np.ndarray
+    columns: tuple[str, ...]
+    rows: dict[str, np.ndarray]
+    search: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {' × '.join(map(str, self.X.shape))}>"
+
+
+def as_list(inputs: Any) -> list[Any]:
+    """One input or several as a list, with the names of files as checked paths."""
+    items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    if not items:
+        raise ValueError("no input was given")
+    items = [Path(item) if isinstance(item, str | os.PathLike) else item for item in items]
+    for item in items:
+        if isinstance(item, Path) and not item.exists():
+            raise FileNotFoundError(f"{item} does not exist")
+    return items
+
+
+def suffix_of(path: Path) -> str:
+    """A file's extension in lower case, looking past ``.gz``."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def listing(names: Sequence[str], limit: int = 12) -> str:
+    """Names for a message, shortened when they are many."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
