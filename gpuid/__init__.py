@@ -15,6 +15,11 @@ _HOMES = {
     "load": "gpuid.storage",
     "NeighborGraph": "gpuid.neighbors",
     "twonn": "gpuid.dimension",
+    "TwoNNResult": "gpuid.dimension",
+    "decimation": "gpuid.dimension",
+    "gride": "gpuid.dimension",
+    "one_dimension_test": "gpuid.dimension",
+    "pca_dimension": "gpuid.dimension",
 }
 _SUBMODULES = ("datasets", "io", "plots")
 

@@ -1,0 +1,104 @@
+"""The linear dimension, for comparison: it counts every direction that a manifold bends into."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuid.backend import CPU, Array, Backend, memory, on_gpu_of_input, select_backend, to_host
+from gpuid.neighbors.metrics import Metric, wrapped
+from gpuid.validation import as_matrix, row_pieces
+
+
+@dataclass(frozen=True, eq=False)
+class PCAResult:
+    """``d`` principal components hold the share ``variance`` of the total.
+
+    ``explained`` is each component's share, largest first. ``participation_ratio`` is
+    1 / Σ explained², a dimension that needs no threshold.
+    """
+
+    d: int
+    variance: float
+    participation_ratio: float
+    explained: np.ndarray = field(repr=False)
+
+    def to_dict(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name != "explained"}
+
+    def summary(self) -> str:
+        return (
+            f"PCA: {self.d} components hold {100 * self.variance:g}% of the variance "
+            f"(participation ratio {self.participation_ratio:.1f})."
+        )
+
+
+@on_gpu_of_input
+def pca_dimension(
+    X: Any,
+    variance: float = 0.95,
+    *,
+    metric: str = "euclidean",
+    period: Any = None,
+    device: str = "auto",
+) -> PCAResult:
+    """Count the principal components that hold a share ``variance`` of the variance of ``X``.
+
+    Periodic columns are cut opposite their circular mean. With the cosine or the correlation
+    metric, the rows are normalised first.
+    """
+    if not 0 < variance <= 1:
+        raise ValueError(f"variance must be above 0 and at most 1, got {variance}")
+    backend = select_backend(device)
+    X = as_matrix(X)
+    xp, side = backend.xp, min(X.shape)
+    memory.require(backend, 32 * side * X.shape[1], "PCA", "give it a sample of the rows.")
+    pieces = _centred_pieces(X, metric, period, backend)
+    if X.shape[1] <= len(X):
+        products = sum(piece.T @ piece for piece in pieces)
+    else:  # the same eigenvalues from the smaller matrix
+        whole = xp.concatenate(list(pieces))
+        products = whole @ whole.T
+    eigenvalues = to_host(xp.linalg.eigvalsh(products))[::-1].clip(0)
+    if not eigenvalues[0]:
+        raise ValueError("all rows are the same, so there are no principal components")
+    explained = eigenvalues / eigenvalues.sum()
+    d = int(np.searchsorted(np.cumsum(explained), variance - 1e-12)) + 1
+    return PCAResult(d, variance, float(1 / (explained**2).sum()), explained)
+
+
+def principal_plane(X: np.ndarray, metric: str = "euclidean", period: Any = None) -> np.ndarray:
+    """The rows' first two principal components, for a picture. Give it a sample of large data."""
+    centred = np.concatenate(list(_centred_pieces(X, metric, period, CPU)))
+    axes = np.random.default_rng(0).normal(size=(centred.shape[1], 8))
+    for _ in range(8):  # subspace iteration, which stays quick with thousands of columns
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    left, singular, _ = np.linalg.svd(centred @ axes, full_matrices=False)
+    return (left * singular)[:, :2]
+
+
+def _centred_pieces(X: Array, name: str, period: Any, backend: Backend) -> Iterator[Array]:
+    """Float64 rows with mean 0, scaled together so that their squares cannot overflow."""
+    if name == "precomputed":
+        raise ValueError("PCA needs coordinates, not metric='precomputed'")
+    metric, xp = Metric.resolve(name, period, X.shape[1]), backend.xp
+    metric.check_rows(X)
+    periods = metric.periods_on(backend)
+
+    def pieces() -> Iterator[Array]:
+        for rows in row_pieces(*X.shape, elements=2**20):
+            yield metric.prepare(X[rows], backend).astype(xp.float64)
+
+    origin = next(pieces())[0]
+    if periods is not None:
+        rate = 2 * np.pi / periods
+        sine, cosine = (sum(f(p * rate).sum(axis=0) for p in pieces()) for f in (xp.sin, xp.cos))
+        turns = xp.arctan2(sine, cosine) / (2 * np.pi)
+        origin = xp.where(rate > 0, turns * xp.where(rate > 0, periods, 0), origin)
+    mean, extent = 0, 0.0
+    for piece in pieces():
+        offsets = wrapped(piece - origin, periods)
+        mean, extent = mean + offsets.sum(axis=0) / len(X), max(extent, float(abs(offsets).max()))
+    for piece in pieces():
+        yield (wrapped(piece - origin, periods) - mean) / (extent or 1.0)

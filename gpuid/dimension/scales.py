@@ -1,0 +1,128 @@
+"""Dimension against scale. Noise raises it at small scales, and curvature at large ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuid.backend import Array, backend_of, on_gpu_of_input
+from gpuid.dimension.two_nn import maximum_likelihood
+from gpuid.dimension.uncertainty import Interval, check_level, log_normal_interval, variance_of_sum
+from gpuid.extras import require
+from gpuid.graph.ratios import log_ratios
+from gpuid.neighbors import distinct_neighbors
+from gpuid.validation import check_integer
+
+_MOST_SUBSETS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleResult:
+    """The dimension at S scales, smallest first. A plateau is the manifold's dimension.
+
+    Attributes
+    ----------
+    scale : (S,) the mean of the two distances whose ratio is taken
+    d : (S,)
+    interval : (S, 2)
+    n_points, n_neighbors : (S,) the size of the sample, and the rank of the farther neighbour
+    """
+
+    method: str
+    scale: np.ndarray
+    d: np.ndarray
+    interval: np.ndarray
+    n_points: np.ndarray
+    n_neighbors: np.ndarray
+
+    def to_dict(self) -> dict[str, list[float]]:
+        """The columns of a table, ready for JSON."""
+        low, high = self.interval.T
+        columns = {"scale": self.scale, "d": self.d, "d_low": low, "d_high": high}
+        columns |= {"n_points": self.n_points, "n_neighbors": self.n_neighbors}
+        return {name: values.tolist() for name, values in columns.items()}
+
+    def to_pandas(self) -> Any:
+        return require("pandas", "tables").DataFrame(self.to_dict())
+
+    def summary(self) -> str:
+        lines = [f"{self.method}:", f"{'scale':>10} {'d':>7}  interval"]
+        for scale, d, (low, high) in zip(self.scale, self.d, self.interval, strict=True):
+            lines.append(f"{scale:10.3g} {d:7.2f}  {low:.2f} to {high:.2f}")
+        return "\n".join(lines)
+
+
+def _result(method: str, rows: list[tuple[float, float, Interval, int, int]]) -> ScaleResult:
+    return ScaleResult(method, *map(np.array, zip(*rows, strict=True)))
+
+
+@on_gpu_of_input
+def decimation(
+    X: Any, *, min_points: int = 100, level: float = 0.95, seed: int = 0, **search: Any
+) -> ScaleResult:
+    """TWO-NN on all points, then on random halves, quarters and so on, down to ``min_points``.
+
+    Each scale pools the ratios of up to eight disjoint subsets. ``**search`` goes to `knn`.
+    """
+    min_points = check_integer("min_points", min_points, 3)
+    check_level(level)
+    neighbors = distinct_neighbors(X, 2, **search)
+    xp, n = neighbors.backend.xp, len(neighbors.rows)
+    rng = np.random.default_rng(seed)
+    rows, parts, size = [], [neighbors], n
+    while True:
+        distances = xp.concatenate([part.distances for part in parts])
+        indices = xp.concatenate([part.indices + i * size for i, part in enumerate(parts)])
+        d, interval = maximum_likelihood(log_ratios(distances), indices, level)
+        rows.append((float(distances.mean()), d, interval, size, 2))
+        size //= 2
+        if size < min_points:
+            return _result("decimation", rows)
+        subsets = rng.choice(n, (min(n // size, _MOST_SUBSETS), size), replace=False)
+        parts = [neighbors.subset(subset, 2) for subset in subsets]
+
+
+@on_gpu_of_input
+def gride(X: Any, *, max_neighbors: int = 64, level: float = 0.95, **search: Any) -> ScaleResult:
+    """Gride: the dimension from the distances to neighbours k and 2k, for k = 1, 2, 4 and so on.
+
+    It uses all points and one search, and goes up to ``max_neighbors``, or as far as a given
+    graph does. Denti, Doimo, Laio and Mira, Scientific Reports 12:20005 (2022).
+    ``**search`` goes to `knn`.
+    """
+    max_neighbors = check_integer("max_neighbors", max_neighbors, 2)
+    check_level(level)
+    neighbors = distinct_neighbors(X, max_neighbors, min_k=2, **search)
+    indices, distances = neighbors.indices, neighbors.distances
+    n, depth = distances.shape
+    rows = []
+    for k in (2**power for power in range(depth.bit_length() - 1)):
+        near, far = distances[:, k - 1], distances[:, 2 * k - 1]
+        if k == 1:
+            d, interval = maximum_likelihood(log_ratios(distances), indices, level)
+        else:
+            log_mu = neighbors.backend.xp.log(far / near).clip(1e-12, None)
+            d, scores, information = _gride_likelihood(log_mu, k)
+            variance = variance_of_sum(scores, indices[:, : 2 * k], distances[:, : 2 * k])
+            interval = log_normal_interval(d, math.sqrt(variance) / information / d, level)
+        rows.append((float((near + far).mean()) / 2, d, interval, n, 2 * k))
+    return _result("gride", rows)
+
+
+def _gride_likelihood(log_mu: Array, k: int) -> tuple[float, Array, float]:
+    """The best d for the density d (μ^d − 1)^(k−1) / μ^((2k−1)d+1), its scores and information.
+
+    The score is convex and falls in d, so Newton's method cannot overshoot from below.
+    """
+    xp, n = backend_of(log_mu).xp, len(log_mu)
+    d = (n - 1) / (2 * float(log_mu.sum()))  # the score is positive here
+    while True:
+        inside = -xp.expm1(-d * log_mu)
+        scores = (n - 1) / (n * d) + (k - 1) * log_mu / inside - (2 * k - 1) * log_mu
+        curvature = (log_mu / inside) ** 2 * (1 - inside)
+        information = (n - 1) / d**2 + (k - 1) * float(curvature.sum())
+        step = float(scores.sum()) / information
+        if not step > 1e-10 * d:
+            return d, scores, information
+        d += step

@@ -1,0 +1,134 @@
+"""TWO-NN: Facco, d'Errico, Rodriguez and Laio, Scientific Reports 7:12140 (2017)."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from gpuid.backend import Array, backend_of, on_gpu_of_input
+from gpuid.dimension.uncertainty import Interval, check_level, gamma_interval, log_normal_interval
+from gpuid.graph.ratios import log_ratios, variance_inflation
+from gpuid.neighbors import distinct_neighbors
+from gpuid.validation import check_choice
+
+METHODS = ("mle", "fit", "bayes")
+
+
+@dataclass(frozen=True, eq=False)
+class TwoNNResult:
+    """One intrinsic dimension ``d``, with an ``interval`` that covers with probability ``level``.
+
+    ``log_mu`` holds log(r₂/r₁) of the ``n_points`` distinct rows, in the order of the input.
+    """
+
+    d: float
+    interval: Interval
+    level: float
+    method: str
+    n_points: int
+    n_repeats: int
+    metric: str
+    exclude_window: int
+    log_mu: Array = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but ``log_mu``, ready for JSON."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
+
+    def summary(self) -> str:
+        low, high = self.interval
+        repeats = f", {self.n_repeats:,} repeated rows merged" if self.n_repeats else ""
+        window = f", exclude_window={self.exclude_window}" if self.exclude_window else ""
+        return (
+            f"TWO-NN ({self.method}): d = {self.d:.2f}, {100 * self.level:g}% interval "
+            f"{low:.2f} to {high:.2f} ({self.n_points:,} points{repeats}{window})"
+        )
+
+
+@on_gpu_of_input
+def twonn(
+    X: Any,
+    method: str = "mle",
+    *,
+    level: float = 0.95,
+    discard: float = 0.1,
+    prior: tuple[float, float] = (1.0, 1.0),
+    **search: Any,
+) -> TwoNNResult:
+    """Estimate one intrinsic dimension from the ratio μ of each point's two nearest distances.
+
+    log μ is exponential with rate d. Intervals allow for the correlation of neighbours' ratios.
+
+    Parameters
+    ----------
+    X : (N, D) array, or what `knn` returns
+        Repeated rows count once.
+    method
+        ``"mle"`` is (N − 1) / Σ log μ. ``"fit"`` is the slope of the line through the origin of
+        −log(1 − i/N) on the sorted log μ. ``"bayes"`` is the posterior mean.
+    discard
+        The share of largest ratios that ``"fit"`` leaves out.
+    prior
+        The shape and rate of the Gamma prior of ``"bayes"``.
+    **search
+        The keywords of `knn`, such as ``metric``, ``period``, ``exclude_window`` and ``device``.
+
+    Examples
+    --------
+    >>> from gpuid.datasets import manifold
+    >>> round(twonn(manifold("sphere", 2000, d=3)).d)
+    3
+    """
+    check_choice("method", method, METHODS)
+    check_level(level)
+    if not 0 <= discard < 1:
+        raise ValueError(f"discard must be at least 0 and under 1, got {discard}")
+    if len(prior) != 2 or not all(0 < value < math.inf for value in prior):
+        raise ValueError(f"prior must be a positive shape and rate, got {prior}")
+    neighbors = distinct_neighbors(X, 2, **search)
+    log_mu, indices = log_ratios(neighbors.distances), neighbors.indices
+    if method == "fit":
+        d, interval = _linear_fit(log_mu, indices, level, discard)
+    elif method == "mle":
+        d, interval = maximum_likelihood(log_mu, indices, level)
+    else:
+        shape, rate = prior[0] + len(log_mu), prior[1] + float(log_mu.sum())
+        d = shape / rate
+        interval = gamma_interval(shape, rate, variance_inflation(log_mu, indices), level)
+    return TwoNNResult(
+        d,
+        interval,
+        level,
+        method,
+        len(log_mu),
+        neighbors.n_repeats,
+        neighbors.metric,
+        neighbors.exclude_window,
+        neighbors.output_backend.asarray(log_mu),
+    )
+
+
+def maximum_likelihood(log_mu: Array, indices: Array, level: float) -> tuple[float, Interval]:
+    n, total = len(log_mu), float(log_mu.sum())
+    return (n - 1) / total, gamma_interval(n, total, variance_inflation(log_mu, indices), level)
+
+
+def fit_coordinates(log_mu: Array) -> tuple[Array, Array]:
+    """The sorted log μ and −log(1 − i/N), for i = 1…N − 1."""
+    xp, n = backend_of(log_mu).xp, len(log_mu)
+    return xp.sort(log_mu)[:-1], -xp.log1p(-xp.arange(1, n) / n)
+
+
+def _linear_fit(
+    log_mu: Array, indices: Array, level: float, discard: float
+) -> tuple[float, Interval]:
+    xp, n = backend_of(log_mu).xp, len(log_mu)
+    kept = math.floor(n * (1 - discard) + 1e-9)
+    x, y = (values[:kept] for values in fit_coordinates(log_mu))
+    if not float((x * x).sum()):
+        raise ValueError(f"discard={discard} leaves no ratio above 1 among {n} points")
+    d = float((x * y).sum() / (x * x).sum())
+    # Sorted values are far from independent, so the usual error of a slope is much too small.
+    # This is the first-order effect of each point on log d.
+    influence = xp.minimum(d * log_mu, y[-1]) ** 2 / (2 * (y * y).sum())
+    variance = n * float(influence.var()) * variance_inflation(influence, indices)
+    return d, log_normal_interval(d, math.sqrt(max(variance, 1 / n)), level)
