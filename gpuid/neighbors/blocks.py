@@ -1,23 +1,38 @@
 """Search one block of queries against one block of data, both of which fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from gpuid.backend import Array, Backend
+import numpy as np
+
+from gpuid.backend import CUDA, Array, Backend, memory
 from gpuid.neighbors.engines import Engine
 from gpuid.neighbors.engines.builtin import TreeEngine
+from gpuid.neighbors.engines.faiss import GPU_BYTES, ApproximateEngine, FaissEngine, faiss_obstacle
 from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.proof import proven_rows
 from gpuid.neighbors.window import Window
 from gpuid.validation import check_choice
 
-ENGINES = ("auto", "builtin", "faiss")
+_ENGINE_TYPES: dict[str, Callable[..., Engine]] = {
+    "builtin": TreeEngine,
+    "faiss": FaissEngine,
+    "approximate": ApproximateEngine,
+}
+ENGINES = ("auto", *_ENGINE_TYPES)
+FEW_QUERIES = 2**12  # are searched exactly sooner than an approximate index is built
 
 
 def choose_engine(engine: str, backend: Backend) -> str:
     """The engine that an ``engine`` argument stands for."""
     check_choice("engine", engine, ENGINES)
-    return "builtin"
+    if engine == "auto":
+        usable = backend is CUDA and faiss_obstacle(backend) is None
+        return "faiss" if usable and memory.free_bytes(backend) > 3 * GPU_BYTES else "builtin"
+    if engine != "builtin" and (obstacle := faiss_obstacle(backend)):
+        raise ImportError(f"engine={engine!r} cannot run: {obstacle}")
+    return engine
 
 
 def search_block(
@@ -54,13 +69,12 @@ def fill_block(
 ) -> Iterator[Array]:
     """`search_block` in steps: each yields the rows of ``out`` that have become final."""
     same = queries is data
-    data = metric.prepare(data, backend)
-    queries = data if same else metric.prepare(queries, backend)
+    dtype = np.result_type(queries.dtype, data.dtype)
+    data = metric.prepare(data, backend, dtype)
+    queries = data if same else metric.prepare(queries, backend, dtype)
     periods = metric.periods_on(backend)
     reach = None if reach is None else backend.asarray(reach)
-    proposer = _engine(engine, data, periods)
-    return proven_rows(proposer, queries, data, periods, window.to(backend), out, reach)
-
-
-def _engine(name: str, data: Array, periods: Array | None) -> Engine:
-    return TreeEngine(data, periods)
+    if engine == "approximate" and len(queries) <= FEW_QUERIES:
+        engine = "builtin"
+    make_engine = partial(_ENGINE_TYPES[engine], data, periods)
+    return proven_rows(make_engine, queries, data, periods, window.to(backend), out, reach)

@@ -1,5 +1,6 @@
 """Search the rows of an array, in as many blocks as free memory calls for."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from gpuid.backend import CPU, Array, Backend, backend_of, to_host
 from gpuid.neighbors import repeats
-from gpuid.neighbors.blocks import fill_block, search_block
-from gpuid.neighbors.budget import block_rows
+from gpuid.neighbors.blocks import FEW_QUERIES, fill_block, search_block
+from gpuid.neighbors.budget import block_rows, require_lists
 from gpuid.neighbors.lists import Lists, merge
 from gpuid.neighbors.metrics import Metric, wrapped
 from gpuid.neighbors.source import Source, Watch, pick
@@ -35,7 +36,10 @@ class Coordinates(Source):
         queries: np.ndarray | None = None,
         watch: Watch | None = None,
     ) -> Lists:
-        return self._search(self.X, rows if queries is None else queries, rows, k, window, watch)
+        lists = self._search(self.X, rows if queries is None else queries, rows, k, window, watch)
+        if self.engine == "approximate" and watch is not None:
+            self.recall = self._recall(lists, window, rows)
+        return lists
 
     def search_new(self, X: Any, k: int, rows: np.ndarray | None) -> Lists:
         X = self.checked_new(X)
@@ -95,6 +99,16 @@ class Coordinates(Source):
             same[close[piece]] |= repeats.differ_by_rounding(*ends, self.metric)
         return self.home.asarray(same)
 
+    def _recall(self, lists: Lists, window: Window, rows: np.ndarray | None) -> float:
+        """The share of true neighbours found, on so few rows that they are searched exactly."""
+        n, k = lists.indices.shape
+        probes = np.random.default_rng(0).choice(n, min(n, FEW_QUERIES // 4), replace=False)
+        exact = self.search(k, window, rows, pick(rows, probes))
+        found = take_rows(lists.distances, probes) <= exact.distances[:, -1:]
+        recall = float(found.mean())
+        logging.getLogger("gpuid").info("The approximate search has a recall of %.4f", recall)
+        return recall
+
     def _search(
         self,
         Q: Array,
@@ -104,38 +118,45 @@ class Coordinates(Source):
         window: Window,
         watch: Watch | None,
     ) -> Lists:
-        watch, n = watch or Watch(), len(Q if queries is None else queries)
-        n_data = self.n_rows if rows is None else len(rows)
-        size = block_rows(self, n, n_data, k, copied=rows is not None)
-        saved = watch.checkpoint.load(_STAGE) if watch.checkpoint else None
+        n = len(Q if queries is None else queries)
+        require_lists(self.home, n, k)
+        checkpoint = watch and watch.checkpoint
+        saved = checkpoint.load(_STAGE) if checkpoint else None
         if saved:
-            out, done = Lists(saved["indices"], saved["distances"]).to(self.home), saved["done"]
-            done, places = np.array(done), np.flatnonzero(~done)
+            out = Lists(saved["indices"], saved["distances"]).to(self.home)
+            done, places = np.array(saved["done"]), np.flatnonzero(~saved["done"])
         else:
             out, done, places = Lists.empty(n, k, self.home), np.zeros(n, bool), None
-
-        def save() -> None:
-            watch.checkpoint.save(_STAGE, {**out._asdict(), "done": done})
-
-        if Q is self.X and queries is rows and places is None and n <= size:
-            data = take_rows(Q, rows)
-            own = window if rows is None else window.select(rows, rows)
-            steps = self._fill(out, None, data, data, own)
-        else:
-            steps = self._fill_in_blocks(out, places, Q, queries, rows, window, size)
         finished = []
-        with progress_bar("Neighbours", n, "rows", watch.progress) as bar:
+        with progress_bar("Neighbours", n, "rows", watch.progress if watch else False) as bar:
             bar.update(int(done.sum()))
-            for step in steps:
+            for step in self._steps(out, places, Q, queries, rows, window):
                 finished.append(step)
                 done[step] = True
                 bar.update(len(step))
-                if watch.checkpoint and watch.checkpoint.due():
-                    save()
-        if watch.checkpoint and finished:
-            save()
-        self.order = np.concatenate(finished) if places is None and n <= size else None
+                if checkpoint and (checkpoint.due() or (len(step) and done.all())):
+                    checkpoint.save(_STAGE, {**out._asdict(), "done": done})
+        if watch and not saved:
+            self.order = np.concatenate(finished)
         return out
+
+    def _steps(
+        self,
+        out: Lists,
+        places: np.ndarray | None,
+        Q: Array,
+        queries: np.ndarray | None,
+        rows: np.ndarray | None,
+        window: Window,
+    ) -> Iterator[np.ndarray]:
+        """Fill some ``places`` of ``out`` (None for all), yielding those that have become final."""
+        (n, k), n_data = out.indices.shape, self.n_rows if rows is None else len(rows)
+        size = block_rows(self, n, n_data, k, copied=rows is not None or places is not None)
+        if Q is self.X and queries is rows and places is None and n <= size:
+            data = take_rows(Q, rows)
+            own = window if rows is None else window.select(rows, rows)
+            return self._fill(out, None, data, data, own)
+        return self._fill_in_blocks(out, places, Q, queries, rows, window, size)
 
     def _fill(
         self, out: Lists, places: np.ndarray | None, queries: Array, data: Array, window: Window

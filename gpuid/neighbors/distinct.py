@@ -66,6 +66,11 @@ class DistinctNeighbors:
     def engine(self) -> str:
         return self.source.engine
 
+    @property
+    def recall(self) -> float | None:
+        """Of an approximate search, on a sample of rows."""
+        return self.source.recall
+
     def subset(self, rows: Any, k: int) -> "DistinctNeighbors":
         """A fresh search among some of the distinct rows, which it holds in rising order."""
         chosen = to_host(self.rows)[np.unique(to_host(as_array(rows, "rows")))]
@@ -187,6 +192,7 @@ def _reopen(graph: NeighborGraph, k: int, min_k: int, device: str) -> tuple[Sour
     source = precomputed_source(tuple(lists), backend, backend)
     source.metric = Metric.resolve(graph.metric, graph.period, graph.n_features or 0)
     source.engine, source.n_features = graph.engine, graph.n_features
+    source.recall = graph.recall
     # The graph has applied its window already, and these positions leave out nothing more.
     window = Window.among(row_positions(n) * (graph.exclude_window + 1), graph.exclude_window)
     return source, window, source.search(min(k, width), window)

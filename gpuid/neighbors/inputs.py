@@ -23,7 +23,7 @@ def open_source(
     if client is not None or is_dask_array(X):
         from gpuid.distributed import open_sharded
 
-        return open_sharded(X, metric, period, engine, device, client)
+        return open_sharded(X, metric, period, engine, device, client, stay)
     backend = select_backend(device)
     engine = choose_engine(engine, backend)
     home: Backend | None = backend if stay else None

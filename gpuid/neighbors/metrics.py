@@ -58,9 +58,12 @@ class Metric:
                     f"so its {self.name} distance is undefined: remove such rows"
                 )
 
-    def prepare(self, X: Array, backend: Backend) -> Array:
-        """Rows as the loops take them: on the backend, C-contiguous, float32 or float64."""
-        xp, dtype = backend.xp, self.dtype_for(X.dtype)
+    def prepare(self, X: Array, backend: Backend, beside: Any = None) -> Array:
+        """Rows as the loops take them: on the backend, C-contiguous, float32 or float64.
+
+        ``beside`` is a type that must fit too.
+        """
+        xp, dtype = backend.xp, self.dtype_for(X.dtype if beside is None else beside)
         if self.name not in CHORDS:
             return backend.asarray(backend_of(X).xp.ascontiguousarray(X, dtype=dtype))
         unit = xp.empty(X.shape, dtype)

@@ -5,7 +5,7 @@ k-th distance lies below the engine's floor for all that it did not propose. The
 searched again, more widely and more precisely each time, and in the end against every row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _WORTH_FLOAT64 = 2**31  # coordinates that take as long to compare as another lo
 
 
 def proven_rows(
-    engine: Engine,
+    make_engine: Callable[[], Engine],
     queries: Array,
     data: Array,
     periods: Array | None,
@@ -57,12 +57,14 @@ def proven_rows(
             yield batch[proven]
         doubtful = xp.concatenate(failed)
 
-    doubtful = xp.arange(0)
-    yield from attempt(engine, k, None)
+    doubtful, quick = xp.arange(len(queries)), max(_QUICK, loops.DIRECT_WORK)
+    if len(doubtful) * data.size > loops.DIRECT_WORK:
+        engine = make_engine()
+        yield from attempt(engine, k, None)
 
     # Late copies of a much repeated row lose every tie, and would crowd out the other candidates.
     useful = None
-    if len(doubtful) * data.size > _QUICK:
+    if len(doubtful) * data.size > quick:
         useful = early_copies(data, k + window.most_left_out)
         if useful is not None or not isinstance(engine, TreeEngine):
             engine = TreeEngine(data, periods, rows=useful)
@@ -70,7 +72,7 @@ def proven_rows(
     if len(doubtful) * data.size > _WORTH_FLOAT64:
         engine = TreeEngine(data, periods, np.float64, useful)
         yield from attempt(engine, 2 * k + 32, doubtful)
-    if len(doubtful) * data.size > _QUICK and 2 * k + 32 < _WIDEST < len(data) // 8:
+    if len(doubtful) * data.size > quick and 2 * k + 32 < _WIDEST < len(data) // 8:
         yield from attempt(engine, _WIDEST, doubtful)
     if len(doubtful):
         everything = (xp.arange(len(data)) if useful is None else useful).astype(np.int32)[None]

@@ -35,8 +35,8 @@ class Source(ABC):
     backend: Backend  # where the work runs
     output_backend: Backend  # where the input lay
     home: Backend
-    order: Array | None = None  # of the queries, by locality, in the last search that had one
-    recall: float | None = None  # of the last search, if it was approximate
+    order: Array | None = None  # of the queries, by locality, in the last watched search
+    recall: float | None = None  # likewise, if it was approximate
 
     @abstractmethod
     def search(

@@ -213,3 +213,24 @@ ROUNDED(__dmul_rn, double, *) ROUNDED(__ddiv_rn, double, /)
 #define __fma_rn fma
 #define __fsqrt_rn sqrtf
 #define __dsqrt_rn sqrt
+
+// The tensor cores' mma.sync.aligned.m16n8k8.row.col with TF32 inputs, which drop 13 bits.
+inline void mma_m16n8k8_tf32(float (&sums)[4], const float (&a)[4], const float (&b)[2]) {
+    float left[16][8], right[8][8];
+    const float* pairs[3] = {a, a + 2, b};
+    for (int part = 0; part < 3; part++) {
+        host::Word word;
+        __builtin_memcpy(&word, pairs[part], sizeof word);
+        const host::Meeting meeting = host::meet_warp(~0u, word & 0xFFFFE000FFFFE000);
+        for (int l = 0; l < 32; l++) {
+            const float low = host::bits<float>(meeting.values[l]);
+            const float high = host::bits<float>(meeting.values[l] >> 32);
+            const int g = l / 4, t = l % 4;
+            if (part < 2) left[g][t + 4 * part] = low, left[g + 8][t + 4 * part] = high;
+            else right[t][g] = low, right[t + 4][g] = high;
+        }
+    }
+    for (int i = 0; i < 4; i++)
+        for (int j = 0; j < 8; j++)
+            sums[i] += left[host::lane / 4 + i / 2 * 8][j] * right[j][host::lane % 4 * 2 + i % 2];
+}

@@ -25,7 +25,9 @@ class TreeEngine:
         self.frame = Frame.fit(chosen, periods, dtype)
         self.points, self.errors = self.frame.embed(chosen)
         leaf_size = self.loops.leaf_size(self.frame.width)
-        self.order = tree_order(self.points, leaf_size)
+        self.order = backend_of(data).xp.arange(len(chosen))
+        if len(chosen) >= self.loops.SORT_FROM:
+            self.order = tree_order(self.points, leaf_size)
         self.tree = build_tree(self.points, rows, self.order, leaf_size)
 
     def propose(

@@ -1,0 +1,122 @@
+"""`gpuid.knn(X, 20)`, float64 proof included, beside other exact searches.
+
+``python -m benchmarks.search [--quick] [--device cuda] [SECTION ...]``
+
+A peer's time marked ~ was measured on a share of the queries and scaled to all of them.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import gpuid
+from benchmarks import data
+from benchmarks.harness import Row, best_time, hardware, table
+from benchmarks.search_peers import PEERS
+from gpuid.backend import select_backend
+from gpuid.validation import row_pieces
+
+K = 20
+# (N, D, intrinsic dimension)
+_SHAPES = ((2, 2), (9, 9), (30, 30), (64, 5), (128, 15), (1000, 2), (1000, 30))
+_CPU_GRID = [(n, *shape) for n in (10**3, 10**4, 10**5) for shape in _SHAPES]
+_CPU_GRID += [(10**6, 2, 2), (10**6, 9, 9), (10**6, 64, 5)]
+_GPU_GRID = [(n, 32, 32) for n in (10**3, 10**4, 10**5, 10**6)]
+_GPU_GRID += [(10**5, 256, 30), (10**6, 3, 3), (10**6, 32, 8), (10**7, 32, 8)]
+
+
+def manifold(n: int, n_columns: int, dimension: int, xp: Any = np) -> Any:
+    """Gaussian points, bent by random sines so that they span all the columns."""
+    rng = np.random.default_rng(0)
+    latent = xp.asarray(rng.standard_normal((n, dimension), np.float32))
+    if n_columns == dimension:
+        return latent
+    waves = xp.asarray(rng.normal(0, dimension**-0.5, (dimension, n_columns)), np.float32)
+    phases = xp.asarray(rng.uniform(0, 2 * np.pi, n_columns), np.float32)
+    X = xp.empty((n, n_columns), np.float32)
+    for rows in row_pieces(n, n_columns):
+        X[rows] = xp.sin(latent[rows] @ waves + phases)
+    return X
+
+
+def seconds(X: Any, device: str, **keywords: Any) -> float:
+    """The best warm time of the built-in engine."""
+    keywords = {"engine": "builtin", "device": device, "progress": False, **keywords}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        gpuid.knn(X[: 4096 if device == "cuda" else 256], K, **keywords)  # compiles
+        return best_time(lambda: gpuid.knn(X, K, **keywords), repeats=5, budget=1.5)
+
+
+def against_peers(X: Any, device: str, budget: float) -> Row:
+    own = seconds(X, device)
+    timings = {name: peer(X, K, budget) for name, peer in PEERS[device].items()}
+    row: Row = {"gpuid (s)": own}
+    for name, timing in timings.items():
+        scaled = timing and timing.scaled
+        row[f"{name} (s)"] = timing and (f"~{timing.seconds:,.1f}" if scaled else timing.seconds)
+    best = min(filter(None, timings.values()), default=None)
+    return {**row, "speed-up": best and best.seconds / own}
+
+
+def real(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
+    """The ala2 distances and the fMRI voxels, where ``GPUID_DATA`` names them."""
+    for name in ("ala2", "fmri") if data.available() else ():
+        X = select_backend(device).asarray(data.load(name)[0])
+        row = against_peers(X, device, 1 if quick else 25)
+        yield {"data": name, "N": len(X), "D": X.shape[1], **row}
+
+
+def grid(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
+    """Sizes, columns and intrinsic dimensions."""
+    cases = _GPU_GRID if device == "cuda" else _CPU_GRID
+    if quick and device == "cpu":
+        cases = [case for case in cases if case[0] * case[1] <= 10**6 and case[0] <= 10**4]
+    for n, n_columns, dimension in cases:
+        X = manifold(n, n_columns, dimension, select_backend(device).xp)
+        row = against_peers(X, device, 1 if quick else 2)
+        yield {"N": n, "D": n_columns, "d": dimension, **row}
+
+
+def metrics(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
+    """Each metric beside the Euclidean one, on the same rows."""
+    n, xp = (
+        (10**4 if quick else 5 * 10**4) * (5 if device == "cuda" else 1),
+        select_backend(device).xp,
+    )
+    for n_columns, dimension in ((12, 6), (24, 24), (64, 5)):
+        X = manifold(n, n_columns, dimension, xp)
+        plain = seconds(X, device)
+        period = float(X.max() - X.min()) * 0.75  # so that many values wrap round
+        others = {"periodic": {"period": period}, "cosine": {}, "correlation": {}}
+        ratios = {
+            f"{metric} / Euclidean": seconds(X, device, metric=metric, **keywords) / plain
+            for metric, keywords in others.items()
+        }
+        yield {"N": n, "D": n_columns, "d": dimension, "Euclidean (s)": plain, **ratios}
+
+
+SECTIONS: dict[str, Callable[[bool, str], Iterator[Row]]] = {
+    "real": real,
+    "grid": grid,
+    "metrics": metrics,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    arguments = parser.parse_args()
+    print(hardware())
+    for name in arguments.sections or SECTIONS:
+        if rows := list(SECTIONS[name](arguments.quick, arguments.device)):
+            print(f"\n{SECTIONS[name].__doc__}\n\n{table(rows)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""The search's hot loops against plain NumPy, on both backends."""
+
+import numpy as np
+import pytest
+
+from gpuid.backend import CPU, select_backend, to_host
+from gpuid.neighbors.engines.tree import build_tree, tree_order
+from gpuid.neighbors.lists import Lists
+from gpuid.neighbors.window import Window, row_positions
+from tests.search_oracle import assert_same, distance_matrix, nearest
+
+pytestmark = pytest.mark.kernels
+
+
+def periods_for(n_columns):
+    return [None if column % 3 == 2 else 2.0 + column % 2 for column in range(n_columns)]
+
+
+def as_periods(period, backend, dtype):
+    return None if period is None else backend.asarray([p or np.inf for p in period], dtype)
+
+
+def ranked(backend, X, candidates, k, period):
+    data, out = backend.asarray(X), Lists.empty(len(X), k, backend)
+    window = Window.among(row_positions(len(X)), 2).to(backend)
+    backend.loops("search").rank(
+        data,
+        backend.xp.arange(len(X)),
+        data,
+        backend.asarray(candidates, np.int32),
+        as_periods(period, backend, np.float64),
+        window,
+        out,
+    )
+    return out
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n_columns", "k", "periodic"), [("f4", 7, 5, False), ("f8", 9, 40, True)]
+)
+def test_rank_sorts_candidates_by_exact_distance(device, dtype, n_columns, k, periodic):
+    rng = np.random.default_rng(0)
+    X = (3 * rng.normal(size=(70, n_columns))).astype(dtype)
+    X[40:50] = X[:10]  # ties
+    period = periods_for(n_columns) if periodic else None
+    candidates = rng.permuted(np.tile(np.arange(-1, 70), (70, 1)), axis=1)
+    out = ranked(select_backend(device), X, candidates, k, period)
+    left_out = np.abs(np.subtract.outer(range(70), range(70))) <= 2
+    assert_same(out, nearest(distance_matrix(X, period=period), k, left_out))
+    on_cpu = ranked(CPU, X, np.arange(70)[None], k, period)
+    np.testing.assert_array_equal(to_host(out.distances), on_cpu.distances)
+
+
+def test_rank_pads_short_lists(device):
+    out = ranked(select_backend(device), np.arange(9.0)[:, None], np.array([[8, -1, 0]]), 3, None)
+    assert to_host(out.indices)[[0, 4]].tolist() == [[8, -1, -1], [0, 8, -1]]
+    assert to_host(out.distances)[0].tolist() == [8, np.inf, np.inf]
+
+
+def test_hashes_are_equal_exactly_for_equal_rows(device):
+    backend = select_backend(device)
+    X = np.random.default_rng(0).integers(-2, 3, (300, 3)).astype("f4")
+    X[::2] *= -1  # negative zeros
+    hashes = to_host(backend.loops("search").hash_rows(backend.asarray(X)))
+    np.testing.assert_array_equal(hashes[:, None] == hashes, (X[:, None] == X).all(axis=2))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "n_candidates", "periodic", "n_queries"),
+    [
+        ("f4", 2, 7, False, 330),
+        ("f4", 3, 50, True, 9),
+        ("f8", 5, 4, False, 140),
+        ("f4", 13, 6, False, 330),
+        ("f4", 37, 6, False, 1),
+        ("f4", 21, 5, True, 3),
+    ],
+)
+def test_scan_keeps_the_nearest_under_each_limit(
+    device, dtype, width, n_candidates, periodic, n_queries
+):
+    backend = select_backend(device)
+    loops, rng = backend.loops("search"), np.random.default_rng(width)
+    X = rng.uniform(-1, 1, (330, width)).astype(dtype)
+    if not periodic:
+        X[::2] += 30  # where TF32 on its own would lose every neighbour
+    period = periods_for(width) if periodic else None
+    points = backend.asarray(X)
+    order = tree_order(points, loops.leaf_size(width))
+    tree = build_tree(points, None, order, loops.leaf_size(width))
+    queries = order if n_queries == len(X) else backend.xp.arange(n_queries) * 2
+    rows = to_host(queries)
+    left_out = np.abs(rows[:, None] - np.arange(len(X))) <= 1
+    indices, distances = nearest(distance_matrix(X[rows], X, period=period), n_candidates, left_out)
+    limits = np.full(n_queries, np.inf, dtype)
+    if n_queries < len(X):
+        limits[1::2] = distances[1::2, 1:3].mean(axis=1) ** 2
+    window = Window.among(row_positions(len(X)), 1).to(backend).select(queries, order)
+    periods, seen = as_periods(period, backend, dtype), 0
+    for run, candidates, squares in loops.scan(
+        tree,
+        points,
+        queries,
+        backend.asarray(limits),
+        n_candidates,
+        window,
+        periods,
+        queries is order,
+    ):
+        expected = np.minimum(limits[run], distances[run, -1] ** 2)
+        np.testing.assert_allclose(to_host(squares), expected, rtol=1e-5)
+        wanted = np.where(distances[run] ** 2 < limits[run, None], indices[run], -1)
+        found = np.sort(to_host(candidates), axis=1)[:, -n_candidates:]
+        np.testing.assert_array_equal(found, np.sort(wanted, axis=1))
+        seen += len(found)
+    assert seen == n_queries
