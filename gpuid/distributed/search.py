@@ -1,0 +1,206 @@
+"""The exact search, sharded: each worker takes some queries past every shard of the data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dask.array
+import numpy as np
+from dask.distributed import get_worker
+
+from gpuid.backend import CPU, Array, Backend, backend_of, memory, select_backend, to_host
+from gpuid.distributed.rows import Reader, reader
+from gpuid.distributed.workers import Job, Workers, task
+from gpuid.neighbors import budget, repeats
+from gpuid.neighbors.blocks import choose_engine, search_block
+from gpuid.neighbors.coordinates import Coordinates
+from gpuid.neighbors.lists import Lists, sorted_lists
+from gpuid.neighbors.metrics import Metric
+from gpuid.neighbors.source import pick
+from gpuid.neighbors.window import Window
+from gpuid.validation import as_array, check_finite, check_shape, row_pieces
+
+_FEWEST_SHARDS = 4  # a worker holds two at a time, and so about half of the rows at most
+_SHARE = 0.5  # of a worker's free memory: Dask starts to spill at 0.6 of its limit
+_SMALLEST_SHARD = 2**10
+_SURVEY_PIECE = 2**24  # elements
+
+
+def open_sharded(
+    X: Any, metric: str, period: Any, engine: str, device: str, client: Any, stay: bool
+) -> "Sharded":
+    """The source for a Dask array, or for any array that a cluster is to search."""
+    workers = Workers(client)
+    if metric == "precomputed" or engine == "approximate":
+        raise ValueError(
+            "metric='precomputed' and engine='approximate' run in one process: "
+            "pass an array in memory, and no client"
+        )
+    if not isinstance(X, dask.array.Array):
+        X = as_array(X)
+    elif np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    check_shape(X.shape)
+    home = select_backend(device) if stay else backend_of(X)
+    return Sharded(X, Metric.resolve(metric, period, X.shape[1]), home, engine, device, workers)
+
+
+class Sharded(Coordinates):
+    """Rows that only tasks read. The neighbour lists are gathered in this process."""
+
+    def __init__(
+        self, X: Any, metric: Metric, home: Backend, engine: str, device: str, workers: Workers
+    ) -> None:
+        self.workers, self._read = workers, reader(X)
+        (chosen,) = workers.compute([task(_resolve, engine=engine, device=device)])
+        super().__init__(X, metric, home, home, chosen[0])
+        self._worker_backend = chosen[1]
+        verdicts = workers.compute(
+            task(_survey, self._read(rows), metric=metric, first_row=rows.start)
+            for rows in self._pieces()
+        )
+        for verdict in verdicts:
+            if isinstance(verdict, ValueError):
+                raise verdict
+        self._reach = max(verdicts)
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        wanted, places = np.unique(rows, return_inverse=True)
+        return self.workers.compute([task(to_host, self._read(wanted))])[0][places]
+
+    def rounding_reach(self) -> float:
+        return self._reach
+
+    def first_copies(self) -> np.ndarray | None:
+        hashes = self.workers.compute(task(_hashes, self._read(rows)) for rows in self._pieces())
+        first = repeats.first_of_equal(np.concatenate(hashes))
+        if first is None:
+            return None
+        copies = np.flatnonzero(first != np.arange(self.n_rows))
+        for rows in (copies[piece] for piece in self._pieces(len(copies))):
+            collided = rows[(self.values(rows) != self.values(first[rows])).any(axis=1)]
+            first[collided] = collided
+        return first
+
+    def move_to(self, backend: Backend) -> None:
+        self.backend = self.home = backend  # the workers keep their own, and its engine
+
+    def _pieces(self, n: int | None = None) -> Iterator[slice]:
+        """Runs of rows for a pass over the data, none of them a large part of it."""
+        elements = min(_SURVEY_PIECE, self.X.size // (2 * _FEWEST_SHARDS))
+        return row_pieces(self.n_rows if n is None else n, self.X.shape[1], elements)
+
+    def _steps(
+        self,
+        out: Lists,
+        places: np.ndarray | None,
+        Q: Array,
+        queries: np.ndarray | None,
+        rows: np.ndarray | None,
+        window: Window,
+    ) -> Iterator[np.ndarray]:
+        k, n_data = out.indices.shape[1], self.n_rows if rows is None else len(rows)
+        is_whole = Q is self.X and queries is rows and places is None
+        places = np.arange(len(out.indices)) if places is None else places
+        size = self._shard_rows(n_data, k)
+        shards = list(row_pieces(n_data, 1, size))
+        pieces = list(row_pieces(len(places), 1, min(size, -(-len(places) // self.workers.count))))
+        read = self._read if Q is self.X else reader(Q)
+
+        def job(piece: slice) -> Job:
+            chosen = pick(queries, places[piece])
+            # Its own shard comes first: rows that are close in the file are often close in space.
+            first = piece.start // size if is_whole else 0
+            own = is_whole and piece == shards[first]
+            yield from self._job(
+                read, chosen, rows, shards[first:] + shards[:first], own, k, window
+            )
+
+        for number, found in self.workers.run(map(job, pieces)):
+            out.put(self.home.asarray(places[pieces[number]]), found)
+            yield places[pieces[number]]
+
+    def _job(
+        self,
+        read: Reader,
+        chosen: np.ndarray,
+        rows: np.ndarray | None,
+        shards: list[slice],
+        first_is_own: bool,
+        k: int,
+        window: Window,
+    ) -> Job:
+        queries, best = (yield read(chosen)), None
+        for shard in shards:
+            data_rows = pick(rows, shard)
+            best = yield task(
+                _search_shard,
+                queries,
+                None if first_is_own and best is None else self._read(data_rows),
+                best,
+                offset=shard.start,
+                k=k,
+                metric=self.metric,
+                window=window.select(chosen, data_rows),
+                backend=self._worker_backend,
+                engine=self.engine,
+            )
+
+    def _shard_rows(self, n_data: int, k: int) -> int:
+        """Few shards are quickest, since every query visits each of them."""
+        dtype = self.metric.dtype_for(self.X.dtype)
+        row_bytes = budget.block_row_bytes(self.X.shape[1], dtype, k)
+        asks = (task(_room, backend=self._worker_backend) for _ in range(self.workers.count))
+        fitting = int(_SHARE * min(self.workers.compute(asks))) // row_bytes
+        if fitting < (fewest := min(n_data, _SMALLEST_SHARD)):
+            raise MemoryError(
+                f"The search needs {memory.format_bytes(fewest * row_bytes / _SHARE)} free on "
+                "every worker. Start workers with more memory, or use fewer columns"
+            )
+        return -(-n_data // max(_FEWEST_SHARDS, -(-n_data // fitting)))
+
+
+def _resolve(engine: str, device: str) -> tuple[str, Backend]:
+    backend = select_backend(device)
+    return choose_engine(engine, backend), backend
+
+
+def _room(backend: Backend) -> int:
+    """The bytes that a search can take in this worker."""
+    room = [memory.free_bytes(CPU), memory.free_bytes(backend)]
+    try:
+        worker = get_worker()
+    except ValueError:  # no cluster
+        return min(room)
+    if limit := worker.memory_manager.memory_limit:
+        room.append(limit - worker.monitor.get_process_memory())
+    return min(room)
+
+
+def _survey(piece: Array, metric: Metric, first_row: int) -> float | ValueError:
+    """The rounding reach of valid rows. An error is returned, so that the first row's is raised."""
+    try:
+        check_finite(piece, first_row=first_row)
+        metric.check_rows(piece, first_row)
+    except ValueError as error:
+        return error
+    return repeats.rounding_reach(piece, metric)
+
+
+def _hashes(piece: Array) -> np.ndarray:
+    return to_host(repeats.row_hashes(piece))
+
+
+def _search_shard(
+    queries: Array, data: Array | None, best: Lists | None, offset: int, **search: Any
+) -> Lists:
+    """Improve on ``best`` with one more shard. Without ``data``, the queries are that shard."""
+    reach = None if best is None else np.ascontiguousarray(best.distances[:, -1])
+    data = queries if data is None else data
+    found = search_block(queries, data, reach=reach, **search).shifted(offset)
+    if best is None:
+        return found.to(CPU)
+    backend = search["backend"]
+    both = (
+        backend.xp.concatenate(pair, axis=1) for pair in zip(best.to(backend), found, strict=True)
+    )
+    return sorted_lists(*both).first(search["k"]).to(CPU)

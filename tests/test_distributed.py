@@ -1,0 +1,161 @@
+"""On a real cluster of processes, every result equals that of one process."""
+
+import os
+import signal
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuid
+from gpuid.neighbors import distinct_neighbors
+from tests.test_storage import assert_same
+
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("dask.distributed")
+zarr = pytest.importorskip("zarr")
+
+rng = np.random.default_rng(0)
+X = np.vstack([rng.normal(size=(900, 6)) * [1, 1, 0, 0, 0, 0], rng.normal(9, size=(700, 6))])
+X = rng.permutation(X).astype("f4")
+
+
+@pytest.fixture(scope="module")
+def client():
+    gpuid.knn(X, 3, device="cpu")  # so that the workers find the loops compiled
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs="CRITICAL",
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def stored(array, folder, chunks=(170, 4)):
+    zarr.create_array(folder / "x.zarr", data=array, chunks=chunks)
+    return da.from_zarr(str(folder / "x.zarr"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"metric": "correlation"},
+        {"period": 3.0, "exclude_window": 5, "trajectory_lengths": [1000, 600]},
+    ],
+)
+def test_knn_from_zarr(client, tmp_path, options):
+    found = gpuid.knn(stored(X, tmp_path), 7, client=client, device="cpu", **options)
+    assert_same(found, gpuid.knn(X, 7, device="cpu", **options))
+
+
+def test_ties_between_shards_go_to_the_lower_index(client):
+    grid = rng.integers(0, 4, (500, 3))
+    found = gpuid.knn(grid, 20, client=client, device="cpu")
+    assert_same(found, gpuid.knn(grid, 20, device="cpu"))
+
+
+@pytest.mark.parametrize("n", [5, 300])
+def test_a_dask_array_needs_no_cluster(device, n):
+    lazy = da.from_array(X[:n], chunks=(70, 4))
+    found = gpuid.knn(lazy[lazy[:, 0] < np.inf], 4, device=device)  # of unknown length
+    assert_same(found, gpuid.knn(X[:n], 4, device=device))
+
+
+def test_repeats_are_merged_across_shards(client, tmp_path):
+    repeated = np.vstack([X, X[:100], np.nextafter(X[200:260], 99)])
+    found = distinct_neighbors(stored(repeated, tmp_path), 5, client=client, device="cpu")
+    expected = distinct_neighbors(repeated, 5, device="cpu")
+    assert found.n_repeats == 160
+    for name in ("indices", "distances", "rows", "inverse"):
+        assert_same(getattr(found, name), getattr(expected, name))
+    assert_same(found.query(X[:9] + 1, 3).indices, expected.query(X[:9] + 1, 3).indices)
+
+
+def test_twonn_with_an_automatic_window(client, tmp_path):
+    options = {"exclude_window": "auto", "device": "cpu"}
+    assert (
+        gpuid.twonn(stored(X, tmp_path), client=client, **options).d == gpuid.twonn(X, **options).d
+    )
+
+
+def test_bad_input_is_named(client):
+    holed = X.copy()
+    holed[[1500, 777], [0, 4]] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 777, column 4"):
+        gpuid.knn(da.from_array(holed, chunks=100), 3, client=client)
+    with pytest.raises(ValueError, match="must be 2-D"):
+        gpuid.knn(da.zeros(10), 3, client=client)
+    with pytest.raises(ValueError, match="one process"):
+        gpuid.knn(da.zeros((9, 9)), 3, metric="precomputed")
+    with pytest.raises(TypeError, match="client must be"):
+        gpuid.knn(X, 3, client="my cluster")
+
+
+def test_workers_too_small_are_refused_at_once(monkeypatch):
+    monkeypatch.setattr("gpuid.backend.memory.free_bytes", lambda backend: 10**5)
+    with pytest.raises(MemoryError, match="free on every worker"):
+        gpuid.knn(da.from_array(X), 3)
+
+
+class PeakHeld(distributed.WorkerPlugin):
+    """Notes the most bytes of results that a worker has held at once."""
+
+    def setup(self, worker):
+        self.worker, worker.peak_held = worker, 0
+
+    def transition(self, *event, **details):
+        # A view of a chunk counts once, as its memory does.
+        held = [value for value in list(self.worker.data.values()) if hasattr(value, "nbytes")]
+        size = sum({array.ctypes.data: array.nbytes for array in held}.values())
+        self.worker.peak_held = max(self.worker.peak_held, size)
+
+
+def test_no_worker_holds_all_rows(client, tmp_path):
+    wide = np.tile(X, 50)
+    client.register_plugin(PeakHeld(), name="peak")
+    gpuid.knn(stored(wide, tmp_path, (100, 300)), 3, client=client, device="cpu")
+    peaks = client.run(lambda dask_worker: dask_worker.peak_held).values()
+    client.unregister_worker_plugin("peak")
+    assert wide.nbytes / 4 <= min(peaks) <= max(peaks) < wide.nbytes
+
+
+def die_at_call(n, counter, value):
+    """Kill the worker that makes the n-th call."""
+    with Path(counter).open("ab", buffering=0) as file:
+        file.write(b".")
+        if file.tell() == n:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return value
+
+
+def worker_ids(client):
+    client.wait_for_workers(2)
+    return set(client.run(os.getpid).values())
+
+
+def test_the_search_outlives_a_killed_worker(client, tmp_path):
+    before, counter = worker_ids(client), tmp_path / "reads"
+    # Checking the input reads each of the 8 chunks once, and the search 4 times.
+    lazy = stored(X, tmp_path, (200, 6)).map_blocks(partial(die_at_call, 24, counter), meta=X[:0])
+    assert_same(gpuid.knn(lazy, 7, client=client, device="cpu"), gpuid.knn(X, 7, device="cpu"))
+    assert len(worker_ids(client) - before) == 1
+
+
+def test_map_spreads_its_items_and_outlives_a_killed_worker(client, tmp_path):
+    from gpuid.distributed import Workers
+
+    def work(row, table):
+        return die_at_call(3, tmp_path / "calls", table[row].sum()), os.getpid()
+
+    workers, before = Workers(client), worker_ids(client)
+    sums, processes = zip(*workers.map(work, range(6), workers.share(X)), strict=True)
+    np.testing.assert_array_equal(sums, [row.sum() for row in X[:6]])
+    assert len(set(processes)) >= 2 and len(worker_ids(client) - before) == 1
