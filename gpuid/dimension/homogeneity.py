@@ -10,7 +10,7 @@ from gpuid.graph.ratios import shell_sums
 from gpuid.neighbors import distinct_neighbors
 
 _DEPTH = 20
-_FEWEST_POINTS = 50
+FEWEST_POINTS = 50
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def one_dimension_test(X: Any, *, tolerance: float = 0.05, **search: Any) -> Hom
         raise ValueError(f"tolerance must be at least 0, got {tolerance}")
     neighbors = distinct_neighbors(X, _DEPTH, min_k=3, **search)
     n, depth = neighbors.distances.shape
-    if n < _FEWEST_POINTS:
-        raise ValueError(f"the test needs at least {_FEWEST_POINTS} distinct points, got {n}")
+    if n < FEWEST_POINTS:
+        raise ValueError(f"the test needs at least {FEWEST_POINTS} distinct points, got {n}")
     inner = shell_sums(neighbors.distances, max(1, depth // 4))
     outer = shell_sums(neighbors.distances, depth - 1) - inner
     if float(outer.mean()) <= 0:

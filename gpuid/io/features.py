@@ -1,7 +1,7 @@
 """What every reader returns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,25 @@ class Features:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {' × '.join(map(str, self.X.shape))}>"
+
+    def search_with(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords of ``search``, overridden by the caller's."""
+        merged = {**self.search, **options}
+        if options.get("metric", "periodic") != "periodic" and "period" not in options:
+            merged.pop("period", None)
+        if "positions" in self.search and options.get("exclude_window") == "auto":
+            merged["exclude_window"] = self.search["exclude_window"]
+        return merged
+
+    def variable(self, name: str) -> np.ndarray:
+        """One column of ``rows``, or one feature."""
+        if name in self.rows:
+            return self.rows[name]
+        if name in self.columns:
+            return self.X[:, self.columns.index(name)]
+        raise ValueError(
+            f"no column is named {name!r}: there are {listing([*self.rows, *self.columns])}"
+        )
 
 
 def as_list(inputs: Any) -> list[Any]:

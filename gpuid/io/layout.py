@@ -52,8 +52,10 @@ def find_layout(lines: Sequence[str]) -> Layout:
     rows = list(records(lines, delimiter, width))
     columns = list(zip(*(row.cells for row in rows if len(row.cells) == width), strict=True))
     numeric = [j for j, column in enumerate(columns) if _holds_numbers(column)]
+    if len(rows) < 2:
+        raise ValueError("found no table with a header or numbers and a row below")
     if not numeric:
-        raise ValueError("found no column of numbers")
+        return Layout(delimiter, width, [], rows[0], [], rows[1:])
 
     def counts(row: Record) -> tuple[int, int]:
         """How many numbers and how many words stand where numbers belong."""

@@ -135,6 +135,8 @@ def _before_footer(
 
 def _is_footer(row: Record, layout: Layout) -> bool:
     filled = [cell.strip() for cell in row.cells if cell.strip()]
+    if not layout.numeric:
+        return False
     if _TOTAL.fullmatch(filled[0]):  # unless that word is a value of its column
         return not any(filled[0] in other.cells for other in layout.sample[:-_FOOTER_ROWS])
     if layout.delimiter == WHITESPACE and len(row.cells) != layout.width:
