@@ -1,7 +1,12 @@
 """The one way in which gpuid compiles CPU loops."""
 
+import hashlib
 import logging
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from numba import njit
@@ -17,7 +22,26 @@ _HELPER: dict[str, Any] = {
 
 def loop(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls: cached on disk, and free of the GIL."""
-    return njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    # Numba would notice a change to the loop's own file only, and run stale helpers after an update.
+    index = compiled._cache._cache_file
+    index._source_stamp = (index._source_stamp, _helpers_digest(function.__module__))
+    return compiled
+
+
+@cache
+def _helpers_digest(module: str) -> str:
+    """A hash of the files under gpuid.loops that a module imports, directly or not."""
+    found, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name.startswith("gpuid.loops.") and name not in found:
+            found.add(name)
+            for value in vars(sys.modules[name]).values():
+                is_module = isinstance(value, ModuleType)
+                waiting.append(value.__name__ if is_module else getattr(value, "__module__", ""))
+    texts = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(found))
+    return hashlib.sha256(b"".join(texts)).hexdigest()
 
 
 def inner(function: Callable[..., Any]) -> Any:

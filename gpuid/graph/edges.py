@@ -1,0 +1,63 @@
+"""The symmetric graph along which labels are coupled."""
+
+from gpuid.backend import Array, backend_of
+from gpuid.loops.layout import Edges
+
+BALANCED_UNIT = 12  # the mean weight of a link after balancing
+_MUTUAL_WEIGHT = 4  # in one-way links
+_BALANCE_POWER = 2 / 3
+
+
+def link(indices: Array, q: int) -> Edges:
+    """Join each point to its q nearest neighbours. A mutual pair weighs 2, and any other 1."""
+    xp = backend_of(indices).xp
+    n = len(indices)
+    sources, targets = xp.arange(n, dtype=xp.int64)[:, None], indices[:, :q].astype(xp.int64)
+    keys = xp.concatenate([(sources << 32 | targets).ravel(), (targets << 32 | sources).ravel()])
+    del targets
+    keys.sort()
+    repeated = xp.zeros(len(keys) + 1, bool)
+    repeated[1:-1] = keys[1:] == keys[:-1]
+    first = ~repeated[:-1]
+    weights = repeated[1:][first].astype(xp.uint8) + xp.uint8(1)
+    keys = keys[first]
+    offsets = xp.searchsorted(keys, xp.arange(n + 1, dtype=xp.int64) << 32).astype(xp.int64)
+    return Edges(offsets, keys.astype(xp.int32), weights)
+
+
+def balanced(edges: Edges, q: int) -> Edges:
+    """Reweigh the edges for the default model, keeping about q links' worth for each point.
+
+    Mutual neighbours count for more, since they seldom lie on different manifolds. Each weight is
+    then scaled down by its ends' total weights, so that no hub freezes its followers and no
+    outlier comes loose.
+    """
+    xp = backend_of(edges.offsets).xp
+    weights = (edges.weights - xp.uint8(1)) * xp.uint8(_MUTUAL_WEIGHT - 1) + xp.uint8(1)
+    totals = xp.cumsum(weights, dtype=xp.int64)[edges.offsets[1:] - 1]
+    mean = int(totals[-1]) / len(totals)
+    strengths = xp.diff(xp.concatenate([xp.zeros(1, xp.int64), totals]))
+    scales = (mean / strengths) ** _BALANCE_POWER * (2 * q * BALANCED_UNIT / mean) ** 0.5
+    scales = scales.astype(xp.float32)
+    scaled = xp.rint(scales[rows_of(edges)] * scales[edges.neighbors] * weights)
+    return edges._replace(weights=xp.clip(scaled, 1, 255).astype(xp.uint8))
+
+
+def rows_of(edges: Edges) -> Array:
+    """The point whose row holds each edge. No row is empty."""
+    xp = backend_of(edges.offsets).xp
+    starts = xp.zeros(len(edges.neighbors), xp.int32)
+    starts[edges.offsets[1:-1]] = 1
+    return xp.cumsum(starts, dtype=xp.int32)
+
+
+def take_rows(edges: Edges, rows: Array) -> Edges:
+    """The given rows, in that order. Their neighbours keep their numbers."""
+    xp = backend_of(rows).xp
+    begins, ends = edges.offsets[rows], edges.offsets[rows + 1]
+    offsets = xp.concatenate([xp.zeros(1, xp.int64), xp.cumsum(ends - begins)])
+    steps = xp.ones(int(offsets[-1]), xp.int64)
+    steps[offsets[1:-1]] = begins[1:] - ends[:-1] + 1
+    steps[:1] = begins[:1]
+    taken = xp.cumsum(steps, out=steps)
+    return Edges(offsets, edges.neighbors[taken], edges.weights[taken])

@@ -1,0 +1,40 @@
+"""What compiled threads need to share out work without returning to Python."""
+
+import sys
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+give_way = types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
+)
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return cgutils.gep(builder, data, args[1])
+
+
+@intrinsic
+def increment(typer: Any, counters: Any, index: Any) -> Any:
+    """Add one to an int64 and return its old value. Earlier writes become visible first."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        one = context.get_constant(types.int64, 1)
+        return builder.atomic_rmw(
+            "add", _element(context, builder, signature, args), one, "seq_cst"
+        )
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def read(typer: Any, counters: Any, index: Any) -> Any:
+    """Read an int64 that another thread may be incrementing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(counters, types.intp), emit

@@ -1,0 +1,165 @@
+"""Draw the labels of points that share no edge. Twin: update_colour in kernels/sweep.cu.
+
+A vector holds eight points of four chains.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpuid.backend import Array
+from gpuid.loops import layout as at
+from gpuid.loops.cpu import simd
+from gpuid.loops.cpu.jit import inner
+from gpuid.loops.layout import LANES, Edges, Field, Group, Points
+
+BATCH = 8
+WIDTH = BATCH * LANES
+_SQUARE = BATCH * BATCH
+_LABEL_OF_LANE = np.arange(WIDTH, dtype=np.uint8) // LANES
+
+
+class Scratch(NamedTuple):
+    """One thread's working space."""
+
+    by_point: Array  # (BATCH * BATCH,) uint32: a byte for each point, label and chain
+    by_label: Array  # (WIDTH * BATCH,) uint8: the same, transposed
+    support: Array  # (K, WIDTH) int32: the weight of the neighbours that have each label
+    running: Array  # (K, WIDTH) float32: log-weights, then cumulative weights
+    drawn: Array  # (WIDTH,) int32
+
+
+@inner
+def _gather_support(edges: Edges, words: Array, first: int, count: int, scratch: Scratch) -> None:
+    """Sum edge weights in bytes, eight labels at a time, and redo a hub whose byte fills up."""
+    offsets, neighbors, weights = edges
+    support, hubs = scratch.support, 0
+    for base in range(0, len(support), BATCH):
+        wanted = simd.load(_LABEL_OF_LANE, 0, WIDTH) + base
+        for slot in range(count):
+            sums = simd.splat(np.uint8(0), WIDTH)
+            for edge in range(
+                np.uint64(offsets[first + slot]), np.uint64(offsets[first + slot + 1])
+            ):
+                theirs = simd.bitcast(
+                    simd.splat(words[np.uint32(neighbors[edge])], BATCH), np.uint8
+                )
+                weight = simd.where(theirs == wanted, simd.splat(weights[edge], WIDTH), 0)
+                sums = simd.add_saturating(sums, weight)
+            simd.store(scratch.by_point, slot * BATCH, simd.bitcast(sums, np.uint32))
+            if simd.bits(sums == 255):
+                hubs |= 1 << slot
+        by_label = simd.transpose(simd.load(scratch.by_point, 0, _SQUARE), BATCH)
+        simd.store(scratch.by_label, 0, simd.bitcast(by_label, np.uint8))
+        for k in range(min(BATCH, len(support) - base)):
+            sums_of_label = simd.load(scratch.by_label, k * WIDTH, WIDTH)
+            simd.store(support, (base + k) * WIDTH, simd.convert(sums_of_label, np.int32))
+    while hubs:
+        slot = trailing_zeros(hubs)
+        hubs &= hubs - 1
+        for k in range(len(support)):
+            simd.store(support, k * WIDTH + slot * LANES, simd.splat(np.int32(0), LANES))
+        for link in range(offsets[first + slot], offsets[first + slot + 1]):
+            word = np.int64(words[neighbors[link]])
+            for lane in range(LANES):
+                support[word >> 8 * lane & 0xFF, slot * LANES + lane] += weights[link]
+
+
+@inner
+def _per_chain(array: Array, row: int) -> Any:
+    return simd.tile(simd.load(array, row * LANES, LANES), BATCH)
+
+
+@inner
+def _exp2(x: Any) -> Any:
+    """2 ** x for x <= 0, to a relative error of 3e-6."""
+    x = simd.maximum(x, -100.0)
+    shifted = x + 12582912.0  # 1.5 * 2**23 leaves the nearest integer in the low bits
+    rest = x - (shifted - 12582912.0)
+    power = simd.fma(simd.fma(rest, 9.5701019e-3, 5.5917860e-2), rest, 0.24024745)
+    power = simd.fma(simd.fma(power, rest, 0.69312181), rest, 0.99999926)
+    return simd.bitcast(
+        simd.bitcast(power, np.int32) + (simd.bitcast(shifted, np.int32) << 23), np.float32
+    )
+
+
+@inner
+def _uniforms(salts: Array, first: int, keys: Array) -> Any:
+    x = (simd.repeat(simd.load(salts, first, BATCH), LANES) ^ _per_chain(keys, 0)) * 0x7FEB352D
+    x = ((x ^ x >> 15) + _per_chain(keys, 1)) * 0x846CA68B
+    x = (x ^ x >> 16) * 0x9E3779B1
+    return simd.fma(simd.convert(simd.bitcast(x >> 9, np.int32), np.float32), 2.0**-23, 2.0**-24)
+
+
+@inner
+def _draw(points: Points, field: Field, first: int, scratch: Scratch) -> Any:
+    running = scratch.running
+    evidence = simd.repeat(
+        simd.convert(simd.load(points.evidence, first, BATCH) * -1, np.float32), LANES
+    )
+    coupling = _per_chain(field.coupling, 0)
+    largest = simd.splat(np.float32(-np.inf), WIDTH)
+    for k in range(len(running)):
+        support = simd.convert(simd.load(scratch.support, k * WIDTH, WIDTH), np.float32)
+        bits = simd.fma(evidence, _per_chain(field.slope, k), _per_chain(field.offset, k))
+        bits = simd.fma(support, coupling, bits)
+        simd.store(running, k * WIDTH, bits)
+        largest = simd.maximum(largest, bits)
+    total = simd.splat(np.float32(0), WIDTH)
+    for k in range(len(running)):
+        total += _exp2(simd.load(running, k * WIDTH, WIDTH) - largest)
+        simd.store(running, k * WIDTH, total)
+    target = total * _uniforms(points.salts, first, field.keys)
+    drawn = simd.splat(np.int32(0), WIDTH)
+    for k in range(len(running) - 1):
+        drawn += simd.convert(simd.load(running, k * WIDTH, WIDTH) < target, np.int32)
+    return drawn
+
+
+@inner
+def update_labels(
+    edges: Edges,
+    points: Points,
+    group: Group,
+    field: Field,
+    words: Array,
+    start: int,
+    stop: int,
+    changes: Array,
+    scratch: Scratch,
+) -> None:
+    """Count the labels of points ``start:stop``, redraw them, and add up what that changes.
+
+    ``words`` is the labels seen as one uint32 a point.
+    """
+    labels, visits = group.labels, group.visits
+    for first in range(start, stop, BATCH):
+        count = min(BATCH, stop - first)
+        old = simd.load(labels, first * LANES, WIDTH)
+        if group.settings[at.COUNTING]:
+            counted = simd.where(simd.load(_LABEL_OF_LANE, 0, WIDTH) < count, old, 255)
+            for k in range(len(visits)):
+                cell = (k * len(labels) + first) * LANES
+                seen = simd.load(visits, cell, WIDTH) + simd.convert(counted == k, np.uint8)
+                simd.store(visits, cell, seen)
+
+        _gather_support(edges, words, first, count, scratch)
+        drawn = _draw(points, field, first, scratch)
+        simd.store(scratch.drawn, 0, drawn)
+        moved = ~simd.bits(drawn == simd.convert(old, np.int32)) & (1 << count * LANES) - 1
+        while moved:
+            cell = np.uint64(trailing_zeros(moved))
+            moved &= moved - 1
+            point, lane = np.uint64(first) + (cell >> np.uint64(2)), cell & np.uint64(3)
+            source, target = labels[point, lane], np.uint8(scratch.drawn[cell])
+            labels[point, lane] = target
+            evidence, ratio = points.evidence[point], points.ratios[point]
+            changes[source, lane, at.SIZE] -= 1
+            changes[source, lane, at.EVIDENCE] -= evidence
+            changes[source, lane, at.RATIOS] -= ratio
+            changes[target, lane, at.SIZE] += 1
+            changes[target, lane, at.EVIDENCE] += evidence
+            changes[target, lane, at.RATIOS] += ratio
+            gained = scratch.support[target, cell] - scratch.support[source, cell]
+            changes[target, lane, at.AGREEMENT] += gained

@@ -1,0 +1,86 @@
+"""Start a group of four chains, and advance it."""
+
+import numpy as np
+
+from gpuid.backend import Array, to_host
+from gpuid.graph.edges import rows_of
+from gpuid.loops import layout as at
+from gpuid.loops.layout import LANES, Field, Group
+from gpuid.sampler.interrupts import interrupted
+from gpuid.sampler.problem import Problem
+
+_WORK_PER_CALL = 2**28  # label weights: about 0.2 s on a CPU, which answers Ctrl-C between calls
+
+
+def streams(seed: int, *purpose: int) -> np.ndarray:
+    """Four independent random streams for each seed and purpose."""
+    return np.random.SeedSequence(seed, spawn_key=purpose).generate_state(LANES, np.uint64)
+
+
+def init(problem: Problem, K: int, labels: Array, streams: np.ndarray) -> Group:
+    """Four chains with the given (n, 4) labels and (4,) uint64 random streams."""
+    backend, n, model = problem.backend, problem.n, problem.model
+    xp, edges = backend.xp, problem.graph.edges
+    own = xp.zeros((n + at.PADDING, LANES), xp.uint8)
+    own[:n] = labels
+
+    tallies = xp.zeros((K, LANES, at.N_TALLIES), xp.int64)
+    words = own.view(xp.uint32).ravel()
+    differing = (words[rows_of(edges)] ^ words[edges.neighbors]).view(xp.uint8).reshape(-1, LANES)
+    for lane in range(LANES):
+        chain = own[:n, lane].astype(xp.int64)
+        tallies[:, lane, at.SIZE] = xp.bincount(chain, minlength=K)
+        tallies[:, lane, at.EVIDENCE] = xp.bincount(chain, problem.points.evidence[:n], K)
+        tallies[:, lane, at.RATIOS] = xp.bincount(chain, problem.points.ratios[:n], K)
+        agreeing = edges.weights * (differing[:, lane] == 0)
+        tallies[0, lane, at.AGREEMENT] = agreeing.sum(dtype=xp.int64) // 2
+
+    parameters = np.zeros((K, LANES, at.N_PARAMETERS))
+    parameters[..., at.DIMENSION] = min(1.0, model.d_max / 2)
+    parameters[0, :, at.ZETA] = model.zeta
+    return Group(
+        labels=own,
+        visits=xp.zeros((K, *own.shape), xp.uint8),
+        tallies=tallies,
+        parameters=xp.asarray(parameters),
+        trace=xp.zeros((at.RING, K, LANES, at.N_TALLIES + at.N_PARAMETERS)),
+        streams=xp.asarray(streams),
+        clock=xp.zeros(1, xp.int64),
+        settings=xp.asarray(model.settings(n)),
+    )
+
+
+class Stepper:
+    """Advances one group in place."""
+
+    def __init__(self, problem: Problem, group: Group) -> None:
+        xp, K, graph = problem.backend.xp, len(group.tallies), problem.graph
+        field = Field(
+            offset=xp.zeros((K, LANES), xp.float32),
+            slope=xp.zeros((K, LANES), xp.float32),
+            coupling=xp.zeros(LANES, xp.float32),
+            keys=xp.zeros((2, LANES), xp.uint32),
+        )
+        sweeper = problem.backend.loops("sampler").sweeper
+        self._run = sweeper(graph.edges, problem.points, graph.colours, group, field)
+        self._problem, self._group = problem, group
+
+    def step(
+        self, n_sweeps: int, counting: bool = False, exact: bool = True, sharpness: float = 1.0
+    ) -> np.ndarray:
+        """Run up to RING sweeps, fewer after a deferred Ctrl-C, and return their rows of the trace.
+
+        A row holds the tallies before its sweep and the parameters drawn from them, and
+        ``counting`` adds those same labels to the visits. Without ``exact``, the published model
+        skips its Metropolis test, which would refuse every move far from equilibrium.
+        """
+        problem, group = self._problem, self._group
+        settings = problem.model.settings(problem.n)
+        settings[at.COUNTING], settings[at.SHARPNESS] = counting, sharpness
+        settings[at.CORRECTED] *= exact
+        group.settings[:] = problem.backend.asarray(settings)
+        done, stride = 0, max(1, _WORK_PER_CALL // group.visits.size)
+        while done < n_sweeps and not (done and interrupted()):
+            self._run(min(stride, n_sweeps - done))
+            done = min(done + stride, n_sweeps)
+        return to_host(group.trace)[(int(group.clock[0]) - np.arange(done, 0, -1)) % at.RING]

@@ -1,0 +1,184 @@
+"""Pool the chains' draws, put the components in order, and judge whether the chains agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuid.backend import Array, to_host
+from gpuid.graph.ratios import variance_inflation
+from gpuid.loops import layout as at
+from gpuid.sampler import alignment, diagnostics
+from gpuid.sampler.model import Model
+from gpuid.sampler.problem import Problem
+from gpuid.sampler.regions import MIN_SIZE, distinct_groups
+from gpuid.sampler.runs import Run
+
+MAX_RHAT = 1.05
+MIN_ESS = 100
+MIN_AGREEMENT = 0.9
+# On large data R-hat sees differences too small to matter. Half-chains whose means lie within
+# these bands agree: d relative, and p as a share of sqrt(p (1 - p)).
+_D_BAND, _P_BAND = 0.02, 0.03
+_TIED = 1e-3  # log mu
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Components are in order of rising dimension, with the empty ones last."""
+
+    trace: dict[str, np.ndarray]
+    probabilities: Array  # (n, K) in the original numbering
+    empty: np.ndarray
+    indistinct: tuple[tuple[int, ...], ...]
+    label_d: np.ndarray  # the dimensions that the labels' weights use
+    rhat: dict[str, np.ndarray]
+    ess: dict[str, np.ndarray]
+    agreement: float
+    acceptance: float
+    converged: bool
+
+
+def pool(problem: Problem, runs: list[Run], n_chains: int, seed: int) -> Posterior:
+    """The posterior that the first ``n_chains`` chains have drawn so far."""
+    xp = problem.backend.xp
+    totals, rows, agreement = _aligned(problem, runs, n_chains)
+    totals = totals[:, problem.graph.places]
+    tallies, parameters = rows[..., : at.N_TALLIES], rows[..., at.N_TALLIES :]
+    sizes, ratios = tallies[..., at.SIZE], tallies[..., at.RATIOS] / at.FIXED_POINT
+    held = sizes >= min(MIN_SIZE, sizes.max(axis=2).min())
+    empty = held.mean(axis=(0, 1)) < min(0.5, held.mean(axis=(0, 1)).max())
+
+    labels = totals.argmax(axis=0)
+    members = [labels == k for k in range(len(totals))]
+    _refuse_tied_regions(problem, members)
+    if problem.model.published:
+        d, p = parameters[..., at.DIMENSION], np.exp(parameters[..., at.LOG_WEIGHT])
+    else:
+        inflation = [variance_inflation(problem.log_mu, problem.nearest, own) for own in members]
+        d, p = _reported(problem.model, sizes, ratios, np.array(inflation), seed)
+    order, source = _order(_without_prior_draws(d, held), empty)
+
+    def arranged(draws: np.ndarray) -> np.ndarray:
+        return _without_prior_draws(draws, held)[..., source]
+
+    trace = {"d": arranged(d), "p": p[..., order]}
+    if problem.model.zeta_prior:
+        trace["zeta"] = parameters[..., at.ZETA].sum(axis=2)
+    columns = {name: np.atleast_3d(draws) for name, draws in trace.items()}
+    rhat = {name: diagnostics.rhat(draws) for name, draws in columns.items()}
+    ess = {name: diagnostics.ess(draws) for name, draws in columns.items()}
+    labelled = to_host(xp.bincount(labels, minlength=len(totals)))[order] >= MIN_SIZE
+    converged = agreement >= MIN_AGREEMENT and _settled(columns, rhat, ess, labelled)
+
+    mean_sizes = np.where(empty, 0, sizes.mean(axis=(0, 1)))[order]
+    groups = distinct_groups(mean_sizes, ratios.mean(axis=(0, 1))[order])
+    refusals = np.diff(parameters[..., at.REJECTIONS].sum(axis=2), axis=1)
+    probabilities = xp.ascontiguousarray(totals[xp.asarray(order)].T).astype(xp.float64)
+    probabilities /= probabilities[0].sum()
+    return Posterior(
+        trace=trace,
+        probabilities=probabilities,
+        empty=empty[order],
+        indistinct=_indistinct(groups, len(order)),
+        label_d=arranged(parameters[..., at.DIMENSION]).mean(axis=(0, 1)),
+        rhat=rhat,
+        ess=ess,
+        agreement=agreement,
+        acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),
+        converged=bool(converged),
+    )
+
+
+def _aligned(problem: Problem, runs: list[Run], n_chains: int) -> tuple[Array, np.ndarray, float]:
+    """Summed visits (K, n), the trace (chain, draw, K, column), and the chains' least overlap."""
+    sample = problem.sample(alignment.SAMPLE)
+    traces = [np.concatenate(run.rows) for run in runs]
+    n_draws = min(map(len, traces))  # they differ only after Ctrl-C
+    pooled = problem.backend.xp.zeros_like(runs[0].totals[0])
+    rows, shares = [], []
+    for chain in range(n_chains):
+        number, lane = divmod(chain, at.LANES)
+        totals = runs[number].totals[lane]
+        order = alignment.matching(pooled[:, sample], totals[:, sample])
+        for k, own in enumerate(order.tolist()):
+            pooled[k] += totals[own]
+        rows.append(traces[number][:n_draws, order, lane])
+        shares.append(to_host(totals[:, sample])[order] / len(traces[number]))
+    overlaps = (
+        np.minimum(one, shares[i + 1 :]).sum(axis=1).mean(axis=1).min()
+        for i, one in enumerate(shares[:-1])
+    )
+    return pooled, np.stack(rows), float(min(overlaps, default=1.0))
+
+
+def _refuse_tied_regions(problem: Problem, members: list[Array]) -> None:
+    tied = problem.log_mu < _TIED
+    for own in members:
+        size, n_tied = int(own.sum()), int((own & tied).sum())
+        if size >= 10 and 2 * n_tied > size:
+            raise ValueError(
+                f"in a region of {size:,} points, {n_tied:,} have ties: their two nearest "
+                "neighbours are equally far, as on a grid, so the region has no finite dimension. "
+                "Leave those rows out, or add noise as large as the grid's step."
+            )
+
+
+def _reported(
+    model: Model, sizes: np.ndarray, ratios: np.ndarray, inflation: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The default model's d and p, given each draw's labels.
+
+    Twenty neighbours find the regions, but bias their dimensions where they touch. So d comes
+    from each region's own mu, as in TWO-NN, with the sample shrunk for the ratios' correlation.
+    """
+    rng = np.random.default_rng([seed, 1])
+    shape = model.d_prior[0] + np.maximum(sizes, 1) / inflation
+    rate = model.d_prior[1] + np.maximum(ratios, _TIED * np.maximum(sizes, 1)) / inflation
+    d, weights = rng.gamma(shape) / rate, rng.gamma(model.p_prior + sizes)
+    return d, weights / weights.sum(axis=2, keepdims=True)
+
+
+def _without_prior_draws(draws: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Where a component held too few points, repeat its draws from when it held enough."""
+    draws = draws.copy()
+    for k in range(draws.shape[2]):
+        own, informed = draws[..., k], held[..., k]
+        if informed.any():
+            own[~informed] = np.resize(own[informed], (~informed).sum())
+    return draws
+
+
+def _order(d: np.ndarray, empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The components in their reported order, and the one whose dimension each reports."""
+    order = np.lexsort((d.mean(axis=(0, 1)), empty))
+    return order, order[np.minimum(np.arange(len(order)), (~empty).sum() - 1)]
+
+
+def _indistinct(groups: list[list[int]], K: int) -> tuple[tuple[int, ...], ...]:
+    """Groups of several components. The empty ones join the last, whose dimension they repeat."""
+    groups = sorted(groups, key=max) or [[]]
+    groups[-1] += set(range(K)).difference(*groups)
+    return tuple(tuple(sorted(group)) for group in groups if len(group) > 1)
+
+
+def _settled(
+    draws: dict[str, np.ndarray],
+    rhat: dict[str, np.ndarray],
+    ess: dict[str, np.ndarray],
+    labelled: np.ndarray,
+) -> bool:
+    if draws["d"].shape[1] < diagnostics.MIN_DRAWS:
+        return False
+    d, p = (draws[name].mean(axis=(0, 1)) for name in "dp")
+    # The dimension of a component that labels no points cannot matter.
+    bands = {
+        "d": np.where(labelled, _D_BAND * d, np.inf),
+        "p": _P_BAND * np.sqrt(p * (1 - p)),
+        "zeta": 0.002,
+    }
+    for name in draws:
+        mixed = (rhat[name] <= MAX_RHAT) & (ess[name] >= MIN_ESS)
+        close = np.ptp(diagnostics.halves(draws[name]).mean(axis=1), axis=0) <= bands[name]
+        if not (mixed | close).all():
+            return False
+    return True

@@ -1,0 +1,59 @@
+"""The data in the form and the order in which the sampler reads it."""
+
+from dataclasses import dataclass
+
+from gpuid.backend import Array, Backend, backend_of
+from gpuid.graph.colouring import ColouredGraph, colour_graph
+from gpuid.graph.edges import balanced, link
+from gpuid.graph.ratios import log_ratios, shell_sums
+from gpuid.loops.layout import FIXED_POINT, PADDING, Points
+from gpuid.sampler.model import Model
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A model and its data. Points are numbered as in ``graph``."""
+
+    model: Model
+    graph: ColouredGraph
+    points: Points
+    total_weight: int  # of all edges
+    log_mu: Array  # (n,) in the original numbering
+    nearest: Array  # (n, 1) in the original numbering
+
+    @property
+    def n(self) -> int:
+        return len(self.graph.rows)
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.graph.rows)
+
+    def sample(self, size: int) -> Array:
+        """About ``size`` points at random, or all. They do not depend on the layout, nor their order."""
+        xp, places = self.backend.xp, self.graph.places
+        if size >= self.n:
+            return places
+        return places[self.graph.salts[places] < xp.uint32(2**32 * size // self.n)]
+
+
+def prepare(
+    indices: Array, distances: Array, model: Model, locality: Array | None = None
+) -> Problem:
+    """Build the problem from neighbour lists, nearest first."""
+    xp = backend_of(indices).xp
+    edges = link(indices, model.q)
+    graph = colour_graph(edges if model.published else balanced(edges, model.q), locality)
+    del edges
+
+    def padded(values: Array) -> Array:
+        return xp.concatenate([values, xp.zeros(PADDING, values.dtype)])
+
+    def fixed(values: Array) -> Array:
+        scaled = xp.minimum(xp.rint(values[graph.rows] * FIXED_POINT), 2**31 - 1)
+        return padded(scaled.astype(xp.int32))
+
+    evidence, ratios = shell_sums(distances, model.shells), log_ratios(distances)
+    points = Points(fixed(evidence), fixed(ratios), padded(graph.salts))
+    total_weight = int(graph.edges.weights.sum(dtype=xp.int64)) // 2
+    return Problem(model, graph, points, total_weight, ratios, indices[:, :1].astype(xp.int32))
