@@ -12,17 +12,19 @@ __device__ double square_step(const REAL* x, const REAL* y, int column, const do
     return __dmul_rn(step, step);
 }
 
-// Four interleaved sums of unfused squares: the CPU's order, and so the CPU's bits.
+// Eight interleaved sums of unfused squares: the CPU's order, and so the CPU's bits.
 __device__ double square_sum(const REAL* x, const REAL* y, int n_columns, const double* periods,
                              double scale) {
-    double sums[4] = {0, 0, 0, 0};
+    double sums[8] = {};
     int column = 0;
-    for (; column + 4 <= n_columns; column += 4) {
+    for (; column + 8 <= n_columns; column += 8) {
 #pragma unroll
-        for (int part = 0; part < 4; part++)
+        for (int part = 0; part < 8; part++)
             sums[part] += square_step(x, y, column + part, periods, scale);
     }
-    double total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    double total = 0;
+#pragma unroll
+    for (int part = 0; part < 4; part++) total += sums[part] + sums[part + 4];
     for (; column < n_columns; column++) total += square_step(x, y, column, periods, scale);
     return total;
 }

@@ -51,7 +51,7 @@ def search_block(
     query's k-th distance in other blocks: rows past it may be left out. To combine blocks, use
     `Lists.shifted` and `lists.merge`; the result does not depend on how the rows were cut.
     """
-    out = Lists.empty(len(queries), k, backend)
+    out = Lists.blank(len(queries), k, backend)
     for _ in fill_block(out, queries, data, metric, window, backend, engine, reach):
         pass
     return out

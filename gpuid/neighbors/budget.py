@@ -39,12 +39,13 @@ def block_rows(source: Any, n_queries: int, n_data: int, k: int, copied: bool) -
     if n * whole < _NEGLIGIBLE:
         return n
     fixed = _FIXED + (GPU_BYTES if backend is not CPU and source.engine != "builtin" else 0)
-    budget = int(_SHARE * memory.free_bytes(backend)) - fixed
+    untouched = 16 * k * n_queries if backend is CPU else 0  # the host lends pages on first use
+    budget = int(_SHARE * (memory.free_bytes(backend) - untouched)) - fixed
     if n * whole <= budget:
         return n
     per_row, smallest = block_row_bytes(X.shape[1], dtype, k), min(n, _SMALLEST_BLOCK)
     if budget < per_row * smallest:
-        need = int((per_row * smallest + fixed) / _SHARE) + 1
+        need = int((per_row * smallest + fixed) / _SHARE) + untouched + 1
         memory.require(backend, need, "The neighbour search", "use fewer rows or columns")
     n_blocks = -(-n // max(budget // per_row, smallest))
     return -(-n // n_blocks)

@@ -126,7 +126,7 @@ class Coordinates(Source):
             out = Lists(saved["indices"], saved["distances"]).to(self.home)
             done, places = np.array(saved["done"]), np.flatnonzero(~saved["done"])
         else:
-            out, done, places = Lists.empty(n, k, self.home), np.zeros(n, bool), None
+            out, done, places = Lists.blank(n, k, self.home), np.zeros(n, bool), None
         finished = []
         with progress_bar("Neighbours", n, "rows", watch.progress if watch else False) as bar:
             bar.update(int(done.sum()))
@@ -163,7 +163,7 @@ class Coordinates(Source):
     ) -> Iterator[np.ndarray]:
         """Search a single block, and store rows at their places in ``out`` as they become final."""
         direct = places is None and self.home == self.backend
-        found = out if direct else Lists.empty(len(queries), out.indices.shape[1], self.backend)
+        found = out if direct else Lists.blank(len(queries), out.indices.shape[1], self.backend)
         for rows in fill_block(
             found, queries, data, self.metric, window, self.backend, self.engine
         ):

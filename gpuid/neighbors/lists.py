@@ -20,6 +20,11 @@ class Lists(NamedTuple):
         xp = backend.xp
         return cls(xp.full((n, k), MISSING, np.int64), xp.full((n, k), np.inf))
 
+    @classmethod
+    def blank(cls, n: int, k: int, backend: Backend) -> "Lists":
+        """For a search that writes every row: zeros cost nothing until they are touched."""
+        return cls(backend.xp.zeros((n, k), np.int64), backend.xp.zeros((n, k)))
+
     def to(self, backend: Backend) -> "Lists":
         return Lists(backend.asarray(self.indices), backend.asarray(self.distances))
 

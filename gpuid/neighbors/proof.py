@@ -6,6 +6,7 @@ searched again, more widely and more precisely each time, and in the end against
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,10 +49,14 @@ def proven_rows(
             proposals = engine.propose(queries, width, window, reach)
         else:
             proposals = engine.propose(queries[rows], width, window.select(rows), needed(rows))
-        failed = []
+        # The built-in engine has applied the window already.
+        failed, unapplied = (
+            [],
+            replace(window, width=-1) if isinstance(engine, TreeEngine) else window,
+        )
         for batch, candidates, floor in proposals:
             batch = batch if rows is None else rows[batch]
-            loops.rank(queries, batch, data, candidates, periods, window, out)
+            loops.rank(queries, batch, data, candidates, periods, unapplied, out)
             proven = (needed(batch) < floor) | (floor == np.inf)
             failed.append(batch[~proven])
             yield batch[proven]

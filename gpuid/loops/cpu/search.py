@@ -2,9 +2,10 @@
 
 from gpuid.loops.cpu.search_exact import hash_rows, rank
 from gpuid.loops.cpu.search_schedule import leaf_size, scan
+from gpuid.loops.cpu.search_tree import fill_leaves, shift_rows, split_rows
+
+__all__ = ["fill_leaves", "hash_rows", "leaf_size", "rank", "scan", "shift_rows", "split_rows"]
 
 # A search this small, in coordinates compared, takes less time than the calls that prune it.
 DIRECT_WORK = 2**15
 SORT_FROM = 0  # rows, likewise
-
-__all__ = ["DIRECT_WORK", "SORT_FROM", "hash_rows", "leaf_size", "rank", "scan"]

@@ -24,7 +24,7 @@ def rank(
 
     A single row of candidates serves all queries.
     """
-    queries, data = _frozen(queries), _frozen(data)
+    queries, data = frozen(queries), frozen(data)
     excluded = window.queries, window.data, window.width
 
     def work(start: int, stop: int) -> None:
@@ -32,17 +32,17 @@ def rank(
         _rank(queries, rows[start:stop], data, own, periods, *excluded, *out)
 
     least = 2**17 // (candidates.shape[1] * (data.shape[1] + 24))
-    run_ranges(work, len(rows), max(1, least, -(-len(rows) // (2 * thread_count()))))
+    run_ranges(work, len(rows), max(1, least, -(-len(rows) // thread_count())))
 
 
 def hash_rows(X: np.ndarray) -> np.ndarray:
     """A uint64 for each row, equal for rows of equal values."""
     hashes = np.empty(len(X), np.uint64)
-    _hash_rows(_frozen(X), hashes)
+    _hash_rows(frozen(X), hashes)
     return hashes
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
+def frozen(array: np.ndarray) -> np.ndarray:
     """Numba would compile a loop again for a read-only array, so all are passed as such."""
     view = array.view(np.ndarray)
     view.flags.writeable = False
@@ -52,6 +52,8 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 @inner
 def is_left_out(first: Any, i: int, second: Any, j: int, width: int) -> bool:
     """Whether two positions lie within a window on every axis."""
+    if width < 0:
+        return False
     for axis in range(first.shape[1]):
         gap = first[i, axis] - second[j, axis]
         if gap > width or -gap > width:
@@ -61,19 +63,22 @@ def is_left_out(first: Any, i: int, second: Any, j: int, width: int) -> bool:
 
 @inner
 def _square_sum(queries: Any, i: int, data: Any, j: int, periods: Any, scale: float) -> float:
-    """Four interleaved sums of unfused squares, in the same order as on a GPU."""
+    """Eight interleaved sums of unfused squares, in the same order as on a GPU."""
     n_columns = data.shape[1]
-    whole = n_columns - n_columns % 4
-    sums = simd.splat(0.0, 4)
-    for column in range(0, whole, 4):
-        steps = simd.convert(simd.load(queries, i * n_columns + column, 4), np.float64)
-        steps -= simd.convert(simd.load(data, j * n_columns + column, 4), np.float64)
+    whole = n_columns - n_columns % 8
+    sums = simd.splat(0.0, 8)
+    for column in range(0, whole, 8):
+        steps = simd.convert(simd.load(queries, i * n_columns + column, 8), np.float64)
+        steps -= simd.convert(simd.load(data, j * n_columns + column, 8), np.float64)
         if periods is not None:
-            cycles = simd.load(periods, column, 4)
+            cycles = simd.load(periods, column, 8)
             steps -= simd.rint(steps / cycles) * simd.where(cycles < np.inf, cycles, 0.0)
         steps *= scale
         sums += steps * steps
-    total = (simd.lane(sums, 0) + simd.lane(sums, 1)) + (simd.lane(sums, 2) + simd.lane(sums, 3))
+    total = 0.0
+    if whole:
+        for part in range(4):
+            total += simd.lane(sums, part) + simd.lane(sums, part + 4)
     for column in range(whole, n_columns):
         step = np.float64(queries[i, column]) - np.float64(data[j, column])
         if periods is not None and periods[column] < np.inf:
@@ -99,7 +104,13 @@ def _rank(
     k = indices.shape[1]
     for item in range(len(rows)):
         i, own, count = rows[item], item if len(candidates) > 1 else 0, 0
+        if item + 2 < len(rows):  # results are scattered all over memory
+            for slot in range(0, k + 7, 8):
+                simd.prefetch(indices, rows[item + 2] * k + slot)
+                simd.prefetch(distances, rows[item + 2] * k + slot)
         for place in range(candidates.shape[1]):
+            if item + 1 < len(candidates):
+                simd.prefetch(data, np.int64(candidates[item + 1, place]) * data.shape[1])
             j = np.int64(candidates[own, place])
             if j < 0 or is_left_out(query_positions, i, data_positions, j, width):
                 continue

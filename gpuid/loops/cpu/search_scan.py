@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gpuid.loops.cpu import simd
-from gpuid.loops.cpu.jit import inner, loop
+from gpuid.loops.cpu.jit import inner, loop, outlined
 from gpuid.loops.cpu.search_exact import is_left_out
 
 PACKET = 64
 PANEL = 16
-LANES = 8  # a list is a whole number of these, after one entry that stays at minus infinity
+LANES = 8  # a list is a whole number of these
 STACK = 128
 _LOOK = 12  # columns between two looks at partial sums
 _ONE = np.uint64(1)  # unsigned indices spare Numba's test for negative ones
@@ -30,20 +30,32 @@ def _gaps(values: Any, value: Any, periods: Any, axis: Any) -> Any:
     return simd.minimum(steps, simd.splat(periods[axis], PANEL) - steps)
 
 
-@inner
-def _insert(keys: Any, ids: Any, row: int, key: Any, name: Any) -> Any:
-    """Put an entry into a sorted list, with no branch on where it goes. Gives the new last key."""
-    first = row * keys.shape[1]
-    at = first + keys.shape[1] - LANES
-    new_key, new_id = simd.splat(key, LANES), simd.splat(name, LANES)
-    last = simd.lane(simd.load(keys, at + LANES - 2, 1), 0)
-    while at > first:
-        here, before = simd.load(keys, at, LANES), simd.load(keys, at - 1, LANES)
-        placed = simd.where(here > key, new_id, simd.load(ids, at, LANES))
-        simd.store(ids, at, simd.where(before > key, simd.load(ids, at - 1, LANES), placed))
-        simd.store(keys, at, simd.maximum(before, simd.minimum(here, new_key)))
-        at -= LANES
-    return last if last > key else key
+@outlined
+def _insert(
+    offers: Any, count: int, squares: Any, keys: Any, ids: Any, base: int, limits: Any
+) -> None:
+    """Put entries into sorted lists, with no branch on where they go, or whether.
+
+    An offer is a query, the name of a point, and the place of its key in ``squares``.
+    """
+    length = keys.shape[1]
+    for offer in range(count):
+        query, key = offers[offer, 0], squares[np.uint64(offers[offer, 2])]
+        new_key, new_id = simd.splat(key, LANES), simd.splat(offers[offer, 1], LANES)
+        earlier = placed = simd.splat(keys.dtype.type(-np.inf), LANES)
+        earlier_ids, first = new_id, (query - base) * length
+        for at in range(first, first + length, LANES):
+            here, here_ids = simd.load(keys, at, LANES), simd.load(ids, at, LANES)
+            before = simd.shift_in(earlier, here)
+            # In this order the selects do not become a masked store, which is slow on AMD.
+            kept = simd.where(here > key, new_id, here_ids)
+            simd.store(
+                ids, at, simd.where(before > key, simd.shift_in(earlier_ids, here_ids), kept)
+            )
+            placed = simd.maximum(before, simd.minimum(here, new_key))
+            simd.store(keys, at, placed)
+            earlier, earlier_ids = here, here_ids
+        limits[np.uint64(query)] = simd.lane(placed, LANES - 1)
 
 
 @inner
@@ -65,59 +77,78 @@ def _within_reach(
             for axis in range(centres.shape[1]):
                 values = simd.load(tile, axis * PACKET + first, PANEL)
                 gaps = simd.absolute(_gaps(values, centres[node, axis], periods, np.uint64(axis)))
-                gaps = simd.maximum(gaps - radii[node, axis], 0)
+                gaps = simd.maximum(gaps, radii[node, axis]) - radii[node, axis]
                 total = simd.fma(gaps, gaps, total)
             kept |= simd.bits(total < simd.load(limits, start + first, PANEL)) << first
     return kept & lanes
 
 
-@inner
+@outlined
 def _compare(
-    points: Any,
-    order: Any,
+    rows: Any,
     group: Any,
-    at: int,
+    count: int,
     limits: Any,
+    packet: int,
     panels: Any,
-    panel: int,
-    theirs: Any,
+    first_panel: int,
+    end_panel: int,
+    mirror: bool,
     periods: Any,
     squares: Any,
-) -> tuple[int, Any]:
-    """The mask of pairs, of four queries and a panel, within either's limit; and columns read."""
-    a, b, c, d = group[at], group[at + 1], group[at + 2], group[at + 3]
-    row_a, row_b = np.uint64(order[a]), np.uint64(order[b])
-    row_c, row_d = np.uint64(order[c]), np.uint64(order[d])
-    width = np.uint64(panels.shape[1])
-    sum_a = sum_b = sum_c = sum_d = simd.splat(panels.dtype.type(0), PANEL)
-    column = np.uint64(0)
-    while True:
-        look = column + np.uint64(_LOOK) + (column >> np.uint64(2))
-        if look + np.uint64(_LOOK // 2) > width:
-            look = width
-        while column < look:
-            values = simd.load(panels, (panel * panels.shape[1] + np.int64(column)) * PANEL, PANEL)
-            gaps = _gaps(values, points[row_a, column], periods, column)
-            sum_a = simd.fma(gaps, gaps, sum_a)
-            gaps = _gaps(values, points[row_b, column], periods, column)
-            sum_b = simd.fma(gaps, gaps, sum_b)
-            gaps = _gaps(values, points[row_c, column], periods, column)
-            sum_c = simd.fma(gaps, gaps, sum_c)
-            gaps = _gaps(values, points[row_d, column], periods, column)
-            sum_d = simd.fma(gaps, gaps, sum_d)
-            column += _ONE
-        near = simd.bits(sum_a < simd.maximum(theirs, limits[a]))
-        near |= simd.bits(sum_b < simd.maximum(theirs, limits[b])) << PANEL
-        near |= simd.bits(sum_c < simd.maximum(theirs, limits[c])) << 2 * PANEL
-        near |= simd.bits(sum_d < simd.maximum(theirs, limits[d])) << 3 * PANEL
-        if near == 0:
-            return 0, column
-        if column == width:
-            simd.store(squares, 0, sum_a)
-            simd.store(squares, PANEL, sum_b)
-            simd.store(squares, 2 * PANEL, sum_c)
-            simd.store(squares, 3 * PANEL, sum_d)
-            return near, column
+    hits: Any,
+) -> tuple[int, int]:
+    """Compare the lanes in ``group`` with some panels, in blocks of 4 by 16.
+
+    A block with any pair within a limit goes to ``squares``, and its mask, first slot and place in
+    the group to ``hits``. Gives the number of such blocks, and of the columns read.
+    """
+    width, n_hits, work = np.uint64(panels.shape[1]), 0, 0
+    step = np.uint64(8 * _LOOK if mirror else _LOOK)
+    zeros = simd.splat(panels.dtype.type(0), PANEL)
+    for panel in range(first_panel, end_panel):
+        first = panel * panels.shape[1] * PANEL
+        for at in range(0, count, 4):
+            a, b, c, d = group[at], group[at + 1], group[at + 2], group[at + 3]
+            sum_a = sum_b = sum_c = sum_d = zeros
+            column = np.uint64(0)
+            while True:
+                look = column + step + (column >> np.uint64(2))
+                if look + (step >> _ONE) > width:
+                    look = width
+                while True:
+                    values = simd.load(panels, first + np.int64(column) * PANEL, PANEL)
+                    gaps = _gaps(values, rows[a, column], periods, column)
+                    sum_a = simd.fma(gaps, gaps, sum_a)
+                    gaps = _gaps(values, rows[b, column], periods, column)
+                    sum_b = simd.fma(gaps, gaps, sum_b)
+                    gaps = _gaps(values, rows[c, column], periods, column)
+                    sum_c = simd.fma(gaps, gaps, sum_c)
+                    gaps = _gaps(values, rows[d, column], periods, column)
+                    sum_d = simd.fma(gaps, gaps, sum_d)
+                    column += _ONE
+                    if column >= look:
+                        break
+                theirs = simd.load(limits, panel * PANEL, PANEL) if mirror else zeros
+                near_a = sum_a < simd.maximum(theirs, limits[np.uint64(packet) + a])
+                near_b = sum_b < simd.maximum(theirs, limits[np.uint64(packet) + b])
+                near_c = sum_c < simd.maximum(theirs, limits[np.uint64(packet) + c])
+                near_d = sum_d < simd.maximum(theirs, limits[np.uint64(packet) + d])
+                if simd.bits(near_a | near_b | near_c | near_d) == 0:
+                    break
+                if column == width:
+                    simd.store(squares, 4 * n_hits * PANEL, sum_a)
+                    simd.store(squares, (4 * n_hits + 1) * PANEL, sum_b)
+                    simd.store(squares, (4 * n_hits + 2) * PANEL, sum_c)
+                    simd.store(squares, (4 * n_hits + 3) * PANEL, sum_d)
+                    near = simd.bits(near_a) | simd.bits(near_b) << PANEL
+                    near |= simd.bits(near_c) << 2 * PANEL | simd.bits(near_d) << 3 * PANEL
+                    hit = np.uint64(n_hits)
+                    hits[hit, 0], hits[hit, 1], hits[hit, 2] = near, panel * PANEL, at
+                    n_hits += 1
+                    break
+            work += np.int64(column)
+    return n_hits, work
 
 
 @loop
@@ -144,23 +175,31 @@ def walk(
     cut_axes: Any,
     cuts: Any,
     leaf_size: int,
+    rows: Any,
     tile: Any,
     squares: Any,
+    hits: Any,
+    offers: Any,
     group: Any,
     stack: Any,
 ) -> int:
     """Offer the tree's slots ``first_slot:end_slot`` to the queries ``order[start:stop]``.
 
     Query q's list is row ``q - base`` of ``keys`` and ``ids``, and ``limits[q]`` is its last key.
-    With ``mirror`` the queries are the slots, and each pair is offered to both of its points.
-    The last four arrays are scratch. Gives the number of coordinates read, per 16 slots.
+    With ``mirror`` the queries are the slots, and a pair with a later slot is offered to both.
+    The last seven arrays are scratch. Gives the number of coordinates compared.
     """
     work, n_leaves = 0, len(cuts)
     for packet in range(start, stop, PACKET):
         size = PACKET if stop - packet > PACKET else stop - packet
         for lane in range(size):
+            row = np.uint64(order[packet + lane])
+            for column in range(points.shape[1]):
+                rows[lane, column] = points[row, column]
             for axis in range(centres.shape[1]):
-                tile[axis, lane] = points[order[packet + lane], axis]
+                tile[axis, lane] = points[row, axis]
+        if mirror and first_slot < packet:
+            first_slot = packet
         fresh = -1 if size == PACKET else (1 << size) - 1  # lanes that have seen no leaf
         stack[0], stack[1], stack[2], top = 1, n_leaves, fresh, 3
         while top:
@@ -185,44 +224,41 @@ def walk(
                     stack[top + 2] = mask
                     top += 3 * (mask != 0)
                 continue
-            fresh &= ~lanes
             count = 0
+            fresh &= ~lanes
             while lanes:
-                group[count] = packet + simd.lowest_bit(lanes)
+                group[count] = simd.lowest_bit(lanes)
                 lanes &= lanes - 1
                 count += 1
             group[count] = group[count + 1] = group[count + 2] = group[count - 1]
             end = slot + leaf_size if slot + leaf_size < end_slot else end_slot
-            for first in range(slot, end, PANEL):
-                real = -1 if end - first >= PANEL else ((1 << end - first) - 1) * 0x1000100010001
-                theirs = simd.splat(limits.dtype.type(0), PANEL)
-                for at in range(0, count, 4):
-                    if mirror:
-                        theirs = simd.load(limits, first, PANEL)
-                    pairs, read = _compare(
-                        points,
-                        order,
-                        group,
-                        at,
-                        limits,
-                        panels,
-                        first >> 4,
-                        theirs,
-                        periods,
-                        squares,
-                    )
-                    work += 4 * np.int64(read)
-                    pairs &= real if count - at >= 4 else real & (1 << (count - at) * PANEL) - 1
-                    while pairs:
-                        pair = simd.lowest_bit(pairs)
-                        pairs &= pairs - 1
-                        query, other = group[at + (pair >> 4)], np.uint64(first + (pair & 15))
-                        if is_left_out(query_positions, query, slot_positions, other, window):
-                            continue
-                        key = squares[np.uint64(pair)]
-                        for _ in range(1 + mirror):
-                            if key < limits[query]:
-                                row = np.int64(query) - base
-                                limits[query] = _insert(keys, ids, row, key, names[other])
-                            query, other = other, query
+            run = (slot if slot > first_slot else first_slot) >> 4, (end + PANEL - 1) >> 4
+            n_hits, read = _compare(
+                rows, group, count, limits, packet, panels, *run, mirror, periods, squares, hits
+            )
+            work += 4 * PANEL * read
+            n = np.uint64(0)
+            for hit in range(n_hits):
+                pairs, first, at = hits[hit, 0], hits[hit, 1], hits[hit, 2]
+                if end - first < PANEL:
+                    pairs &= ((1 << end - first) - 1) * 0x1000100010001
+                if count - at < 4:
+                    pairs &= (1 << (count - at) * PANEL) - 1
+                while pairs:
+                    pair = simd.lowest_bit(pairs)
+                    pairs &= pairs - 1
+                    query = np.uint64(packet) + group[np.uint64(at + (pair >> 4))]
+                    other = np.uint64(first + (pair & 15))
+                    if is_left_out(query_positions, query, slot_positions, other, window):
+                        continue
+                    place = np.uint64(hit * 4 * PANEL + pair)
+                    offers[n, 0], offers[n, 1], offers[n, 2] = query, names[other], place
+                    if not mirror:
+                        n += _ONE
+                    elif other > query:
+                        n += np.uint64(squares[place] < limits[query])
+                        offers[n, 0], offers[n, 1], offers[n, 2] = other, names[query], place
+                        n += np.uint64(squares[place] < limits[other])
+            if n:
+                _insert(offers, np.int64(n), squares, keys, ids, base, limits)
     return work

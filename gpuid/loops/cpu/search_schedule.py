@@ -1,6 +1,6 @@
 """Share the walk of a tree among threads, in calls that are short enough to interrupt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class _Walker:
 
     def lists(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, int]:
         """Empty lists for some queries. Unused entries come first, at minus infinity."""
-        length = 1 + LANES * -(-self.n_candidates // LANES)
+        length = LANES * -(-self.n_candidates // LANES)
         keys = np.empty((stop - start, length), self.limits.dtype)
         keys[:] = self.limits[start:stop, None]
         keys[:, : -self.n_candidates] = -np.inf
@@ -72,8 +72,11 @@ class _Walker:
             return 0
         dtype = self.limits.dtype
         scratch = (
+            np.empty((PACKET, self.width | 1), dtype),  # odd, so that rows share no cache set
             np.zeros((self.tree.centres.shape[1], PACKET), dtype),
-            np.empty(4 * PANEL, dtype),
+            np.empty(PACKET * self.tree.leaf_size, dtype),
+            np.empty((PACKET * self.tree.leaf_size // (4 * PANEL), 3), np.int64),
+            np.empty((2 * PACKET * self.tree.leaf_size + 1, 3), np.int32),
             np.empty(PACKET + 4, np.uint64),
             np.empty(3 * STACK, np.int64),
         )
@@ -84,14 +87,14 @@ class _Walker:
         """The share of all coordinates that a few queries from all over the tree have to read."""
         if self.width < 10:
             return 0.0
-        n_probes = min(16, 1 + self.n_queries // 512)
+        n_probes = min(16, 1 + self.n_queries // 2048)
         starts = (np.arange(n_probes) * 2 + 1) * self.n_queries // (2 * n_probes)
         limits, work = self.limits.copy(), 0
         for start in starts.tolist():
             stop = min(start + 4, self.n_queries)
             work += self.walk(range(start, stop), range(self.n_slots), self.lists(start, stop))
         self.limits = limits
-        return work * PANEL / (4 * n_probes * self.n_slots * self.width)
+        return work / (4 * n_probes * self.n_slots * self.width)
 
     def pruned(self) -> Iterator[Batch]:
         """Every query walks the whole tree."""
@@ -104,18 +107,26 @@ class _Walker:
             yield slice(start, stop), lists[1], self.limits[start:stop]
 
     def mirrored(self) -> Iterator[Batch]:
-        """Each pair of blocks meets once. No two threads ever hold the same list."""
-        n, n_threads = self.n_queries, thread_count()
-        size = PACKET * n_threads * max(1, min(self.call_size, n // 16 // n_threads) // PACKET)
-        blocks = [range(start, min(start + size, n)) for start in range(0, n, size)]
-        lists = self.lists(0, n)
-        run_tasks(lambda block: self.walk(block, block, lists), blocks)
-        for block in blocks:
-            if block.stop < n:
-                mine, later = _parts(block, n_threads), _parts(range(block.stop, n), n_threads)
-                for turn in range(n_threads):
-                    pairs = zip(mine, later[turn:] + later[:turn], strict=True)
-                    run_tasks(lambda pair: self.walk(pair[0], pair[1], lists, mirror=True), pairs)
+        """Each pair of rows meets once. No two threads ever hold the same list."""
+        n, lists = self.n_queries, self.lists(0, self.n_queries)
+        # A power of two, for the tournament.
+        n_threads = 1 << (min(thread_count(), 1 + n // 256) - 1).bit_length()
+
+        def meet(pairs: Iterable[tuple[range, range]]) -> None:
+            run_tasks(lambda pair: self.walk(*pair, lists, mirror=True), pairs)
+
+        for start in range(0, n, n_threads * self.call_size):
+            block = range(start, min(n, start + n_threads * self.call_size))
+            halves = _parts(block, 2 * n_threads)
+            wholes = [
+                range(a.start, b.stop) for a, b in zip(halves[::2], halves[1::2], strict=True)
+            ]
+            meet(zip(wholes, wholes, strict=True))
+            for turn in range(2, len(halves)):
+                meet((halves[i], halves[i ^ turn]) for i in range(len(halves)) if i < i ^ turn)
+            later = _parts(range(block.stop, n), n_threads)
+            for turn in range(n_threads if block.stop < n else 0):
+                meet(zip(wholes, later[turn:] + later[:turn], strict=True))
             done = slice(block.start, block.stop)
             yield done, lists[1][done], self.limits[done]
 
@@ -126,6 +137,6 @@ class _Walker:
 
 
 def _parts(run: range, count: int) -> list[range]:
-    """``count`` pieces of whole packets, the last ones perhaps empty."""
-    size = PACKET * -(-len(run) // (PACKET * count))
+    """``count`` pieces of whole panels, the last ones perhaps empty."""
+    size = PANEL * -(-len(run) // (PANEL * count))
     return [run[part * size : (part + 1) * size] for part in range(count)]

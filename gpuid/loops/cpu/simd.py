@@ -72,6 +72,20 @@ def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(typer: Any, array: Any, offset: Any) -> Any:
+    """Start to bring ``array.flat[offset]`` into the cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, Vector(types.uint8, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        callee = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        flags = _INT32(0), _INT32(3), _INT32(1)  # to read, into every level, data
+        builder.call(callee, [builder.bitcast(address, cgutils.voidptr_t), *flags])
+
+    return types.none(array, offset), emit
+
+
+@_intrinsic
 def splat(typer: Any, scalar: Any, lanes: Any) -> Any:
     """A vector with ``scalar`` in every lane."""
     vector = Vector(scalar, lanes.literal_value)
@@ -189,6 +203,17 @@ absolute = _unary("fabs")
 rint = _unary("rint")
 count_bits = _unary("ctpop")
 lowest_bit = _unary("cttz", ir.IntType(1)(0))
+
+
+@_intrinsic
+def shift_in(typer: Any, earlier: Any, vector: Any) -> Any:
+    """``[earlier[-1], *vector[:-1]]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = list(range(vector.lanes - 1, 2 * vector.lanes - 1))
+        return builder.shuffle_vector(*args, ir.VectorType(_INT32, vector.lanes)(lanes))
+
+    return vector(earlier, vector), emit
 
 
 def _rearranging(order: Callable[[int, int], list[int]]) -> Any:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpuid.backend import Array, backend_of, to_host
-from gpuid.backend.threads import run_tasks
 from gpuid.neighbors.metrics import wrapped
 from gpuid.validation import row_pieces
 
-_SAMPLE = 1024
+_WIDEST = 2048  # columns whose principal axes are found
+_MANY = 1500  # rows whose search takes long enough to repay a look for flat directions
 _SKETCH = 48  # directions that a quick look for a flat subspace tries
 _NEGLIGIBLE = 1e-11  # a share of the variance that is only rounding
 _FAR = 2.0**40  # coordinates are clipped here, which only shortens distances
@@ -24,7 +24,7 @@ class Frame:
     centre: Array  # (D,) float64
     scale: float  # a power of two
     axes: Array | None  # (D, width) with orthonormal columns, or None for the data's own
-    columns: Array | None  # or else the data's own columns in another order
+    columns: Array  # (D,) the order in which the data's columns are read
     periods: Array | None  # (D,) in the data's units
     dtype: Any
 
@@ -34,8 +34,13 @@ class Frame:
     ) -> "Frame":
         """With ``turn``, the widest directions come first, and in float32 flat ones are dropped."""
         backend = backend_of(data)
-        sample = to_host(data[:: -(-len(data) // _SAMPLE)]).astype(np.float64)
-        centre = np.sort(sample[:: -(-len(sample) // 32)], axis=0)
+        n_rows, n_columns = data.shape
+        affordable = turn and periods is None and 2 < n_columns <= min(n_rows // 20, _WIDEST)
+        size = (
+            min(max(256, 4 * n_columns), n_rows // 4) if affordable else 48 + min(n_rows // 32, 256)
+        )
+        sample = to_host(data[:: max(1, n_rows // size)]).astype(np.float64)
+        centre = np.sort(sample[:: -(-len(sample) // 15)], axis=0)
         centre = centre[len(centre) // 2]  # a median, which outliers do not drag away
         cycles = None if periods is None else to_host(periods)
         if cycles is not None:
@@ -45,16 +50,19 @@ class Frame:
         if cycles is not None:  # so that no angle is ever clipped
             reach = max(reach, cycles[np.isfinite(cycles)].max(initial=0) * 4 / _FAR)
         scale = 2.0 ** -int(np.clip(np.frexp(reach)[1], -1000, 1000))
-        axes = columns = None
-        if turn and data.shape[1] > 2:
+        axes, columns = None, np.arange(n_columns)
+        if turn and n_columns > 2:
             sample *= scale
             sample -= sample.mean(axis=0)
-            if periods is None:
-                axes = _principal_axes(sample, len(data), may_drop=dtype == np.float32)
-            if axes is None and data.shape[1] > 8:
-                columns = np.argsort(-np.einsum("ij,ij->j", sample, sample), kind="stable")
-        moved = (None if part is None else backend.asarray(part) for part in (axes, columns))
-        return cls(backend.asarray(centre), scale, *moved, periods, dtype)  # type: ignore[call-arg]
+            may_drop = dtype == np.float32
+            if periods is None and may_drop and n_columns > 2 * _SKETCH and n_rows > _MANY:
+                axes = _flat_axes(sample)
+            if axes is None and affordable:
+                axes = _principal_axes(sample, may_drop)
+            if axes is None:
+                columns = _widest_first(sample)
+        axes = None if axes is None else backend.asarray(axes)
+        return cls(backend.asarray(centre), scale, axes, backend.asarray(columns), periods, dtype)
 
     @property
     def width(self) -> int:
@@ -69,40 +77,26 @@ class Frame:
         """The periods of the frame's columns."""
         if self.periods is None:
             return None
-        periods = self.periods if self.columns is None else self.periods[self.columns]
-        return (periods * self.scale).astype(self.dtype)
+        return (self.periods[self.columns] * self.scale).astype(self.dtype)
 
     def embed(self, rows: Array) -> tuple[Array, Array]:
         """Rows in the frame, and a bound on how far rounding has moved each."""
-        xp = backend_of(rows).xp
-        points, errors = xp.empty((len(rows), self.width), self.dtype), xp.zeros(len(rows))
-        relative = self.roundoff + 2.0**-52 * (len(self.centre) + 2) * np.sqrt(self.width)
-        if self.periods is not None:
-            relative *= 6  # going round the seam rounds too, and only far from the centre
-
-        def embed_piece(piece: slice) -> None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                moved = rows[piece] - self.centre
-                if self.periods is not None:
-                    # Wrapping rounds in proportion to the angle before it.
-                    errors[piece] = xp.abs(moved).sum(axis=1) * (self.scale * 2.0**-50)
-                    moved = wrapped(moved, self.periods)
-                moved *= self.scale
-                squares = xp.einsum("ij,ij->i", moved, moved)
-                if not float(squares.max()) < _FAR**2:
-                    moved = xp.clip(moved, -_FAR, _FAR)
-                    squares = xp.einsum("ij,ij->i", moved, moved)
-                errors[piece] += xp.sqrt(squares) * relative
-            if self.axes is not None:
-                moved = moved @ self.axes
-            points[piece] = moved if self.columns is None else moved[:, self.columns]
-
-        if xp is np and self.axes is None:
-            run_tasks(embed_piece, row_pieces(*rows.shape, elements=2**16))
-        else:  # the matrix product has threads of its own
-            for piece in row_pieces(*rows.shape, elements=2**17 if xp is np else 2**24):
-                embed_piece(piece)
-        return points, errors
+        backend, n = backend_of(rows), len(rows)
+        xp, shift = backend.xp, backend.loops("search").shift_rows
+        points, lengths = xp.empty((n, self.width), self.dtype), xp.empty((n, 2))
+        how = self.columns, self.centre, self.periods, self.scale, _FAR
+        if self.axes is None:
+            shift(rows, *how, points, lengths)
+        else:
+            for piece in row_pieces(*rows.shape, elements=2**19 if xp is np else 2**24):
+                moved = xp.empty(rows[piece].shape)
+                shift(rows[piece], *how, moved, lengths[piece])
+                points[piece] = moved @ self.axes
+        relative = self.roundoff + 2.0**-52 * (len(self.centre) + 2) * self.width**0.5
+        if self.periods is None:
+            return points, lengths[:, 0] * relative
+        # Going round the seam rounds too, and wrapping does in proportion to the angle before it.
+        return points, lengths[:, 0] * (6 * relative) + lengths[:, 1] * 2.0**-50
 
     def floor(self, squares: Array, errors: Array) -> Array:
         """The least true distance from a query, of rows at this squared distance in the frame."""
@@ -133,20 +127,26 @@ def _circular_centre(sample: np.ndarray, centre: np.ndarray, periods: np.ndarray
     return centre + mean / (2 * np.pi) * np.where(np.isinf(periods), 0, periods)
 
 
-def _principal_axes(sample: np.ndarray, n_rows: int, may_drop: bool) -> np.ndarray | None:
-    """The sample's principal axes, or None where finding them would cost more than it saves."""
-    n_columns = sample.shape[1]
-    if may_drop and n_columns > 2 * _SKETCH and len(sample) > 4 * _SKETCH:
-        basis = np.linalg.qr(sample[:: len(sample) // _SKETCH][:_SKETCH].T)[0]
-        inside = sample @ basis
-        if np.vdot(inside, inside) >= np.vdot(sample, sample) * (1 - _NEGLIGIBLE):
-            return basis @ _eigenvectors(inside, may_drop)
-    if n_rows < 12 * n_columns or n_columns > 2 * _SAMPLE:
+def _widest_first(sample: np.ndarray) -> np.ndarray:
+    """An order of the columns. Past those that boxes bound, it stays one that is quick to read."""
+    ranked = np.argsort(-np.einsum("ij,ij->j", sample, sample), kind="stable")
+    return np.concatenate([ranked[:32], np.sort(ranked[32:])])
+
+
+def _flat_axes(sample: np.ndarray) -> np.ndarray | None:
+    """The principal axes of a sample that a few of its rows span, found without a large matrix."""
+    rows = sample[:: len(sample) // _SKETCH][:_SKETCH]
+    weights = _principal_axes(rows.T, may_drop=True)
+    if weights.shape[1] == _SKETCH:
         return None
-    return _eigenvectors(sample, may_drop and len(sample) > 2 * n_columns)
+    basis = np.linalg.qr(rows.T @ weights)[0]
+    inside = sample @ basis
+    if np.vdot(inside, inside) < np.vdot(sample, sample) * (1 - _NEGLIGIBLE):
+        return None
+    return basis @ _principal_axes(inside, may_drop=False)
 
 
-def _eigenvectors(sample: np.ndarray, may_drop: bool) -> np.ndarray:
+def _principal_axes(sample: np.ndarray, may_drop: bool) -> np.ndarray:
     variances, vectors = np.linalg.eigh(sample.T @ sample)
     flat = int((np.cumsum(variances[:-1]) < _NEGLIGIBLE * variances.sum()).sum()) if may_drop else 0
     return np.ascontiguousarray(vectors[:, flat:][:, ::-1])
