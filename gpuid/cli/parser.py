@@ -65,7 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
     hidalgo = command(
         "hidalgo",
         "find the regions, and write tables, figures and a report",
-        "INPUT... -K K -o OUT",
+        "INPUT... [-K K] -o OUT",
     )
     _add_segmentation(hidalgo)
     twonn = command("twonn", "estimate one dimension for the whole data set", "INPUT...")
@@ -94,7 +94,7 @@ def _add_output(parser: argparse.ArgumentParser, required: bool) -> None:
 
 def _add_segmentation(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-K", type=_count_or_auto, required=True, help="the number of regions, or 'auto'")
+    add("-K", type=_count_or_auto, help="the number of regions (default: auto)")
     _add_output(parser, required=True)
     add(
         "--compare",

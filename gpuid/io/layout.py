@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuid.io.numbers import is_missing, is_number
+from gpuid.io.numbers import is_missing, is_number, parse_number
 
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)
@@ -53,21 +53,28 @@ def find_layout(lines: Sequence[str]) -> Layout:
     columns = list(zip(*(row.cells for row in rows if len(row.cells) == width), strict=True))
     numeric = [j for j, column in enumerate(columns) if _holds_numbers(column)]
     if len(rows) < 2:
-        raise ValueError("found no table with a header or numbers and a row below")
+        raise ValueError("found no rows of data")
     if not numeric:
         return Layout(delimiter, width, [], rows[0], [], rows[1:])
 
-    def counts(row: Record) -> tuple[int, int]:
-        """How many numbers and how many words stand where numbers belong."""
-        cells = [cell for cell in _pick(row, numeric) if not is_missing(cell)]
-        words = (re.match(r"[-+.,]?\d", cell) is None for cell in cells if not is_number(cell))
-        return sum(map(is_number, cells)), sum(words)
+    def n_numbers(row: Record) -> int:
+        return sum(map(is_number, _pick(row, numeric)))
 
-    n_before = next((i for i, row in enumerate(rows) if counts(row)[0] == len(numeric)), len(rows))
+    def has_words(row: Record) -> bool:
+        return not all(is_missing(cell) or is_number(cell) for cell in _pick(row, numeric))
+
+    def is_data(row: Record) -> bool:
+        """A row with one bad cell is data too, and must not be dropped as a title."""
+        if delimiter == WHITESPACE and len(row.cells) != width and has_words(row):
+            return False
+        return 2 * n_numbers(row) >= len(numeric) or (n_numbers(row) > 0 and not has_words(row))
+
+    n_before = next((i for i, row in enumerate(rows) if n_numbers(row) == len(numeric)), len(rows))
     headers = [
         i
         for i, row in enumerate(rows[:n_before])
-        if counts(row)[1]
+        if has_words(row)
+        and not is_data(row)
         and sum(map(bool, _pick(row, numeric))) >= max(1, len(numeric) - 1)
         and (delimiter != WHITESPACE or width - len(row.cells) in (0, 1))
     ]
@@ -78,9 +85,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
         default=None,
     )
     start = 0 if at is None else at + 1
-    while start < min(n_before, len(rows) - 1) and (
-        counts(rows[start])[1] or not counts(rows[start])[0]
-    ):
+    while start < len(rows) - 1 and not is_data(rows[start]):
         start += 1
     if at is None and _numbers_the_columns(rows[start : start + 2], numeric):
         at, start = start, start + 1
@@ -122,13 +127,17 @@ def _holds_numbers(column: Sequence[str]) -> bool:
 
 
 def _numbers_the_columns(rows: Sequence[Record], numeric: Sequence[int]) -> bool:
-    """Whether the first row is a header such as 0, 1, 2, which pandas writes, or a run of years."""
+    """Whether the first row is a header such as 0, 1, 2, which pandas writes, or of wavelengths."""
     if len(rows) < 2:
         return False
-    first, second = ([cell for cell in _pick(row, numeric) if cell] for row in rows)
-    if len(first) < 2 or not all(map(str.isdecimal, first)):
+    first, second = (_pick(row, numeric) for row in rows)
+    named = [cell for cell in first if not is_number(cell)]
+    first = [cell for cell in first if is_number(cell)]
+    steps = np.diff([parse_number(cell.replace(",", "."), ".") or 0 for cell in first])
+    if not len(steps) or steps.min() <= 0:
         return False
-    steps = np.diff([float(cell) for cell in first])
-    counts_up = steps.min() == steps.max() > 0
+    if any(named) and len(first) >= 8:
+        return True
+    counts_up = all(map(str.isdecimal, first)) and steps.min() == steps.max()
     # Among rows of whole numbers, a short run may be chance.
     return counts_up and (len(first) >= 5 or not all(map(str.isdecimal, second)))

@@ -35,7 +35,7 @@ class Solute:
     """The molecules under study: the protein, and any other residue that is selected."""
 
     def __init__(self, topology: Any, select: str | None) -> None:
-        protein = topology.select("protein")
+        protein = np.array([a.index for a in topology.atoms if a.residue.is_protein], dtype=int)
         if select is not None:
             try:
                 self.selected = topology.select(select)
@@ -158,9 +158,9 @@ def likeness(solute: Solute, reference: Any) -> Measure:
         return np.column_stack(columns)
 
     if len(pairs):
-        return Measure(("native_contacts", "rmsd"), compute)
+        return Measure(("native_contacts", "rmsd_nm"), compute)
     note = "The reference has no contacts between residues more than three apart."
-    return Measure(("rmsd",), compute, (note,))
+    return Measure(("rmsd_nm",), compute, (note,))
 
 
 def _matching_atoms(solute: Solute, reference: Any) -> tuple[np.ndarray, np.ndarray]:

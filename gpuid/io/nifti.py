@@ -77,7 +77,7 @@ def read_bold(
     if mask is None:
         inside, n_constant = _derive_mask(runs[0])
         n_dark = inside.size - n_constant - inside.sum()
-        notes.append(f"No mask was given: {n_dark:,} voxels are left out as background.")
+        notes += [f"{n_dark:,} dark voxels are left out as background."] if n_dark else []
     else:
         inside, n_constant = np.nan_to_num(_volume(mask, runs[0], "the mask")) != 0, 0
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 
 _MISSING = frozenset(["", "-", "–", ".", "?", "na", "n/a", "nan", "null", "none", "#n/a"])
-_TIDY = str.maketrans("−–dD\u00a0\u202f\u2009’", "--ee   '", "$€£¥")
+_TIDY = str.maketrans("−–dD’", "--ee'", "$€£¥")
 _UNIT = re.compile(r"(?<=\d)\s+[^\W\d][\w/^]*$|(?<=\d)°\w?$")
 
 
@@ -26,9 +27,11 @@ def is_missing(cell: str) -> bool:
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """A cell's value with this decimal mark, or None if it is no number."""
-    text, factor = cell.translate(_TIDY).strip(), 1.0
+    text, factor = normalize("NFKC", cell).translate(_TIDY).strip(), 1.0
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text, factor = text[1:-1].strip(), -1.0
+    elif text.endswith("-"):
+        text, factor = text[:-1].strip(), -1.0
     if text.endswith("%"):
         text, factor = text[:-1].strip(), factor / 100
     if not _SPELLINGS[decimal].fullmatch(text):

@@ -47,7 +47,7 @@ def _read(lines: Iterator[str], decimal: str | None) -> Table:
     layout = find_layout(head)
     cells = [row.cells[j] for row in layout.sample for j in layout.numeric if j < len(row.cells)]
     decimal = decimal or decimal_mark(cells, layout.delimiter)
-    comments = "".join(filter(is_comment, head[: layout.sample[0].line]))
+    comments = "".join(filter(is_comment, head[: layout.sample[0].line])).replace("\xa0", " ")
     names = unique_names(_names(layout, comments))
     table = Table({}, periods=_plumed_periods(comments), holds_frames="#! FIELDS" in comments)
 
@@ -71,6 +71,8 @@ def _read(lines: Iterator[str], decimal: str | None) -> Table:
         piece.clear()
         if values.dtype != object or any(values):
             table.columns[name] = values
+        elif not name.isdecimal():
+            table.notes.append(f"The column {name!r} is empty.")
     if skipped:
         numbers = listing([str(row.line) for row in skipped])
         table.notes.append(f"Lines skipped as titles, units or totals: {numbers}.")
@@ -99,7 +101,7 @@ def _names(layout: Layout, comments: str) -> Sequence[str]:
             names.insert(0, "")  # R gives its column of row names no heading
     else:  # NumPy's savetxt writes the header as a comment
         names = comments.strip().rpartition("\n")[2].lstrip("# ").split()
-        names = names if len(names) == layout.width else []
+        names = names if len(names) == layout.width and layout.delimiter == WHITESPACE else []
     return [*names, *[""] * (layout.width - len(names))]
 
 

@@ -16,7 +16,7 @@ from gpuid.progress import progress_bar
 class FrameFeatures(Features):
     """Features whose rows are frames. ``rows`` has the trajectory, frame and time of each.
 
-    With a reference, it also has ``rmsd`` (nm) and ``native_contacts``.
+    With a reference, it also has ``rmsd_nm`` and ``native_contacts``.
     """
 
     time_unit: str  # "ps", or "frames" where the files store no time

@@ -22,7 +22,7 @@ _MOST_CATEGORIES = 8
 def _draws(result: Any, parameter: str) -> np.ndarray:
     """(region, chain, draw), all NaN for an empty region."""
     trace = np.moveaxis(result.trace[check_choice("parameter", parameter, tuple(_LABELS))], 2, 0)
-    return np.where(np.isfinite(result.d)[:, None, None], trace, np.nan)
+    return np.where(result.empty[:, None, None], np.nan, trace)
 
 
 def posteriors(result: Any, parameter: str = "d", ax: Any = None) -> Any:

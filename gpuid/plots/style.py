@@ -50,6 +50,6 @@ def legend(ax: Any, labels: Sequence[str], shades: Any, title: str) -> None:
 
 
 def region_legend(ax: Any, result: Any) -> None:
-    shown = np.flatnonzero(np.isfinite(result.d))
+    shown = np.flatnonzero(~result.empty)
     labels = [f"{k}: d = {result.d[k]:.1f}" for k in shown]
     legend(ax, labels, colours(result.K)[shown], "region")

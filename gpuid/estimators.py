@@ -1,0 +1,175 @@
+"""scikit-learn estimators over `hidalgo` and `twonn`."""
+
+from typing import Any, Self
+
+from gpuid.backend import Array, on_gpu_of_input
+from gpuid.dimension import twonn
+from gpuid.extras import require
+from gpuid.neighbors import DistinctNeighbors, NeighborGraph
+from gpuid.segmentation import segment
+
+_validation = require("sklearn.utils.validation", "sklearn")
+_BaseEstimator: Any = require("sklearn.base", "sklearn").BaseEstimator
+
+
+class _Estimator(_BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Record or compare the columns. The values are checked later, where they lie."""
+        is_lists = self.metric == "precomputed" and isinstance(X, tuple)
+        if is_lists or isinstance(X, NeighborGraph | DistinctNeighbors):
+            if reset:
+                for name in ("n_features_in_", "feature_names_in_"):
+                    vars(self).pop(name, None)
+            return X
+        shape = getattr(X, "shape", ())
+        if len(shape) != 2 or 0 in shape:  # in scikit-learn's own words
+            X = _validation.check_array(X, ensure_all_finite=False)
+        return _validation.validate_data(self, X, reset=reset, skip_check_array=True)
+
+
+class TwoNN(_Estimator):
+    """One intrinsic dimension for the whole data set. The parameters are those of `twonn`.
+
+    Attributes
+    ----------
+    d_ : float
+    interval_ : (float, float)
+    result_ : TwoNNResult
+
+    Examples
+    --------
+    >>> from gpuid.datasets import manifold
+    >>> round(TwoNN().fit(manifold("swiss_roll")).d_)
+    2
+    """
+
+    def __init__(
+        self,
+        method: str = "mle",
+        *,
+        level: float = 0.95,
+        discard: float = 0.1,
+        prior: tuple[float, float] = (1.0, 1.0),
+        metric: str = "euclidean",
+        period: Any = None,
+        exclude_window: int | str = 0,
+        engine: str = "auto",
+        device: str = "auto",
+    ) -> None:
+        self.method = method
+        self.level = level
+        self.discard = discard
+        self.prior = prior
+        self.metric = metric
+        self.period = period
+        self.exclude_window = exclude_window
+        self.engine = engine
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, **keywords: Any) -> Self:
+        """Estimate the dimension. ``keywords``, such as ``trajectory_lengths``, go to `twonn`."""
+        self.result_ = twonn(self._checked(X, reset=True), **self.get_params(), **keywords)
+        self.d_, self.interval_ = self.result_.d, self.result_.interval
+        return self
+
+
+class Hidalgo(_Estimator):
+    """Regions of different intrinsic dimension. The parameters are those of `hidalgo`.
+
+    The estimator keeps a reference to the fitted data, among which `predict` searches.
+
+    Attributes
+    ----------
+    K_ : int
+    d_, p_ : (K,) each region's dimension, rising, and its share of the points
+    labels_, probabilities_, local_d_ : (N,), (N, K) and (N,)
+    result_ : HidalgoResult
+
+    Examples
+    --------
+    >>> from gpuid.datasets import CASES
+    >>> X, truth, _ = CASES["apart_90_10"]()
+    >>> model = Hidalgo(K=2).fit(X[:3000])
+    >>> bool((model.predict(X[3000:]) == truth[3000:]).mean() > 0.95)
+    True
+    """
+
+    def __init__(
+        self,
+        K: int | str = "auto",
+        *,
+        model: str = "potts",
+        q: int | None = None,
+        zeta: float | None = None,
+        metric: str = "euclidean",
+        period: Any = None,
+        exclude_window: int | str = 0,
+        n_chains: int = 4,
+        n_warmup: int | None = None,
+        n_draws: int | None = None,
+        seed: int | None = 0,
+        d_prior: tuple[float, float] | None = None,
+        p_prior: float | None = None,
+        d_max: float | None = None,
+        d_max_mass: float | None = None,
+        zeta_prior: tuple[float, float] | None = None,
+        engine: str = "auto",
+        device: str = "auto",
+        progress: bool | None = None,
+    ) -> None:
+        self.K = K
+        self.model = model
+        self.q = q
+        self.zeta = zeta
+        self.metric = metric
+        self.period = period
+        self.exclude_window = exclude_window
+        self.n_chains = n_chains
+        self.n_warmup = n_warmup
+        self.n_draws = n_draws
+        self.seed = seed
+        self.d_prior = d_prior
+        self.p_prior = p_prior
+        self.d_max = d_max
+        self.d_max_mass = d_max_mass
+        self.zeta_prior = zeta_prior
+        self.engine = engine
+        self.device = device
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, **keywords: Any) -> Self:
+        """Find the regions. ``keywords``, such as ``trajectory_lengths``, go to `hidalgo`."""
+        X = self._checked(X, reset=True)
+        result, self._neighbors = segment(X, **self.get_params(), **keywords)
+        self.result_, self.K_, self.d_, self.p_ = result, result.K, result.d, result.p
+        self.labels_, self.probabilities_ = result.labels, result.probabilities
+        self.local_d_ = result.local_d
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, **keywords: Any) -> Array:
+        """Find the regions, and return each row's."""
+        return self.fit(X, **keywords).labels_
+
+    def predict_proba(self, X: Any) -> Array:
+        """(M, K) probabilities of the regions, from each new row's nearest fitted rows.
+
+        With ``metric="precomputed"``, ``X`` holds the (M, N) distances to the fitted rows.
+        """
+        _validation.check_is_fitted(self, "result_")
+        return _probabilities(self._neighbors, self._checked(X, reset=False), self.result_)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable region of each new row."""
+        return self.predict_proba(X).argmax(axis=1)
+
+
+@on_gpu_of_input
+def _probabilities(neighbors: DistinctNeighbors, X: Any, result: Any) -> Array:
+    indices, distances = neighbors.query(X, result.n_neighbors)
+    # The search numbers the distinct rows, and the result all rows.
+    return result.predict_proba(neighbors.rows[neighbors.backend.asarray(indices)], distances)
