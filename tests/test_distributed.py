@@ -10,7 +10,7 @@ import pytest
 
 import gpuid
 from gpuid.neighbors import distinct_neighbors
-from tests.test_storage import assert_same
+from tests.sameness import assert_same
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("dask.distributed")
@@ -149,13 +149,33 @@ def test_the_search_outlives_a_killed_worker(client, tmp_path):
     assert len(worker_ids(client) - before) == 1
 
 
-def test_map_spreads_its_items_and_outlives_a_killed_worker(client, tmp_path):
+def test_map_spreads_its_items(client):
     from gpuid.distributed import Workers
 
-    def work(row, table):
-        return die_at_call(3, tmp_path / "calls", table[row].sum()), os.getpid()
+    workers = Workers(client)
+    client.wait_for_workers(2)
+    results = workers.map(
+        lambda row, table: (table[row, 0], os.getpid()), range(6), workers.share(X)
+    )
+    values, processes = zip(*results, strict=True)
+    np.testing.assert_array_equal(values, X[:6, 0])
+    assert set(processes) == worker_ids(client)
 
-    workers, before = Workers(client), worker_ids(client)
-    sums, processes = zip(*workers.map(work, range(6), workers.share(X)), strict=True)
-    np.testing.assert_array_equal(sums, [row.sum() for row in X[:6]])
-    assert len(set(processes)) >= 2 and len(worker_ids(client) - before) == 1
+
+class DiesWhileSampling(distributed.WorkerPlugin):
+    def __init__(self, counter):
+        self.counter = counter
+
+    def transition(self, key, start, finish, **details):
+        if finish == "executing" and str(key).startswith("_applied"):  # a task of Workers.map
+            die_at_call(5, self.counter, None)
+
+
+def test_hidalgo_spreads_its_chains_and_outlives_a_killed_worker(client, tmp_path):
+    options = {"K": 2, "n_chains": 8, "n_warmup": 8, "n_draws": 300, "device": "cpu"}
+    expected, before = gpuid.hidalgo(X, **options), worker_ids(client)
+    client.register_plugin(DiesWhileSampling(tmp_path / "legs"), name="dies")
+    result = gpuid.hidalgo(stored(X, tmp_path), client=client, **options)
+    client.unregister_worker_plugin("dies")
+    assert_same(result, expected)
+    assert len(worker_ids(client) - before) == 1

@@ -4,34 +4,18 @@ import errno
 import json
 import os
 import pickle
-from dataclasses import fields
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 import gpuid
-from gpuid.backend import select_backend, to_host
+from gpuid.backend import select_backend
 from gpuid.storage import Checkpoint, archive
 from gpuid.storage.fingerprint import fingerprint
+from tests.sameness import assert_same
 
 X = np.random.default_rng(0).normal(size=(60, 3))
-
-
-def assert_same(actual, expected, where="result"):
-    """Equal bit for bit, and of the same types, through any nesting."""
-    if hasattr(expected, "__dataclass_fields__"):
-        assert type(actual) is type(expected)
-        for field in fields(expected):
-            assert_same(getattr(actual, field.name), getattr(expected, field.name), field.name)
-    elif isinstance(expected, dict):
-        assert actual.keys() == expected.keys(), where
-        for key in expected:
-            assert_same(actual[key], expected[key], f"{where}[{key!r}]")
-    elif getattr(expected, "ndim", 0):
-        np.testing.assert_array_equal(to_host(actual), to_host(expected), where, strict=True)
-    else:
-        assert repr(actual) == repr(expected.item() if hasattr(expected, "item") else expected)
 
 
 @pytest.fixture
@@ -51,6 +35,17 @@ def test_a_graph_comes_back_as_it_was(device, tmp_path):
     graph.save(tmp_path / "no suffix")
     assert_same(gpuid.load(tmp_path / "no suffix"), graph)
     assert [path.name for path in tmp_path.iterdir()] == ["no suffix"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"K": "auto"}, {"K": 4, "model": "published", "zeta_prior": (1, 1), "seed": None}]
+)
+def test_a_result_comes_back_as_it_was(options, tmp_path):
+    result = gpuid.hidalgo(X, n_draws=20, device="cpu", **options)
+    result.save(tmp_path / "result.npz")
+    loaded = gpuid.load(tmp_path / "result.npz")
+    assert_same(loaded, result)
+    assert loaded.summary() == result.summary() and isinstance(loaded.settings["seed"], int)
 
 
 def test_numpy_alone_reads_the_file(graph, saved):
