@@ -82,7 +82,7 @@ def grid(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
 
 
 def metrics(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
-    """Each metric beside the Euclidean one, on the same rows."""
+    """The time of each metric, as a multiple of the Euclidean time on the same rows."""
     n, xp = (
         (10**4 if quick else 5 * 10**4) * (5 if device == "cuda" else 1),
         select_backend(device).xp,
@@ -90,12 +90,14 @@ def metrics(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
     for n_columns, dimension in ((12, 6), (24, 24), (64, 5)):
         X = manifold(n, n_columns, dimension, xp)
         plain = seconds(X, device)
-        period = float(X.max() - X.min()) * 0.75  # so that many values wrap round
-        others = {"periodic": {"period": period}, "cosine": {}, "correlation": {}}
-        ratios = {
-            f"{metric} / Euclidean": seconds(X, device, metric=metric, **keywords) / plain
-            for metric, keywords in others.items()
+        period = float(X.max() - X.min()) * 0.75
+        others: dict[str, dict[str, Any]] = {
+            "periodic, few values wrap": {"period": 4 * period},
+            "periodic, many wrap": {"period": period},
+            "cosine": {"metric": "cosine"},
+            "correlation": {"metric": "correlation"},
         }
+        ratios = {name: seconds(X, device, **keywords) / plain for name, keywords in others.items()}
         yield {"N": n, "D": n_columns, "d": dimension, "Euclidean (s)": plain, **ratios}
 
 

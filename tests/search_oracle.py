@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuid.backend import to_host
+from gpuid.backend import select_backend, to_host
 
 
 def distance_matrix(X, Y=None, metric="euclidean", period=None):
@@ -38,3 +38,25 @@ def assert_same(found, expected, rows=slice(None), rtol=1e-10):
     indices, distances = (found.indices, found.distances)
     np.testing.assert_allclose(to_host(distances)[rows], expected[1], rtol=rtol)
     np.testing.assert_array_equal(to_host(indices)[rows], expected[0])
+
+
+def gaussian(n, d, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, d))
+
+
+def two_nn(neighbors):
+    """The maximum-likelihood dimension."""
+    distances = to_host(neighbors.distances)
+    return (len(distances) - 1) / np.log(distances[:, 1] / distances[:, 0]).sum()
+
+
+def assert_identical(a, b):
+    np.testing.assert_array_equal(to_host(a.indices), to_host(b.indices))
+    np.testing.assert_array_equal(to_host(a.distances), to_host(b.distances))
+
+
+def never_direct(monkeypatch, device):
+    """Make small searches take the path of large ones."""
+    loops = select_backend(device).loops("search")
+    monkeypatch.setattr(loops, "DIRECT_WORK", 0)
+    monkeypatch.setattr(loops, "SORT_FROM", 0)

@@ -25,7 +25,7 @@ def require_lists(home: Backend, n_queries: int, k: int) -> None:
 
 def block_row_bytes(n_features: int, dtype: np.dtype, k: int) -> int:
     """The bytes a row takes when a block of queries meets a block of data, merging included."""
-    return _index_bytes(n_features, k) + n_features * (4 + 3 * dtype.itemsize) + 120 * k
+    return _index_bytes(n_features, k) + n_features * (4 + 3 * dtype.itemsize) + 160 * k
 
 
 def block_rows(source: Any, n_queries: int, n_data: int, k: int, copied: bool) -> int:
@@ -52,5 +52,5 @@ def block_rows(source: Any, n_queries: int, n_data: int, k: int, copied: bool) -
 
 
 def _index_bytes(n_features: int, k: int) -> int:
-    """A row's point and its copy in the tree (in float64, as a second search may need them)."""
-    return 16 * n_features + 8 * k + 160
+    """A row's point and its copies (in float64, as a second search may need), and its sorting."""
+    return 20 * n_features + 8 * k + 200

@@ -83,12 +83,27 @@ class Coordinates(Source):
         own, places = self.home.xp.nonzero(lists.distances[close] <= reach)
         a, b = to_host(close[own]), to_host(lists.indices[close[own], places])
         same = to_host(lists.distances[close[own], places] == 0)
-        for piece in row_pieces(len(a), self.X.shape[1], 2**20):
-            ends = self.values(pick(rows, a[piece])), self.values(pick(rows, b[piece]))
-            same[piece] |= repeats.differ_by_rounding(*ends, self.metric)
+        same[~same] = self._alike(pick(rows, a[~same]), pick(rows, b[~same]))
         if not same.any():
             return None
-        return repeats.group_leaders(len(lists.indices), a[same], b[same])
+        leaders = repeats.group_leaders(len(lists.indices), a[same], b[same])
+        merged = np.flatnonzero(leaders != np.arange(len(leaders)))
+        chained = ~self._alike(pick(rows, merged), pick(rows, leaders[merged]), leeway=4)
+        if chained.sum() > 0.02 * len(leaders):
+            raise ValueError(
+                f"ties: {chained.sum() / len(leaders):.0%} of the points lie in "
+                f"chains only a few last bits apart, so {self.X.dtype} is too coarse for this "
+                "data. Compute it in float64, or subtract its offset before rounding it"
+            )
+        return leaders
+
+    def _alike(self, a: np.ndarray, b: np.ndarray, leeway: float = 1) -> np.ndarray:
+        """Which pairs of rows differ by rounding only."""
+        alike = np.empty(len(a), bool)
+        for piece in row_pieces(len(a), self.X.shape[1], 2**20):
+            ends = self.values(a[piece]), self.values(b[piece])
+            alike[piece] = repeats.differ_by_rounding(*ends, self.metric, leeway)
+        return alike
 
     def repeats_nearest(self, X: Any, lists: Lists, rows: np.ndarray | None) -> Array:
         X, same = self.checked_new(X), to_host(lists.distances[:, 0] == 0)

@@ -1,80 +1,134 @@
-"""Rows that are frames of a trajectory: choose a window, or warn that one is missing."""
+"""Rows that are frames of a trajectory, and so lie close to those just before and after them.
+
+That misleads in two ways. A frame's neighbours are its own predecessors, which a window cures.
+Or they are consecutive frames of some other passage, almost equally far, which only thinning does.
+"""
 
 import logging
 import warnings
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuid.backend import Array, backend_of, to_host
+from gpuid.backend import Array, to_host
 from gpuid.neighbors.lists import MISSING
 from gpuid.neighbors.source import Source, pick
 from gpuid.neighbors.window import TRAJECTORY_GAP, Window
-from gpuid.validation import check_integer
 
 _PROBES = 1000
-_DEPTH = 64  # neighbours that one search fetches for each probe
-_EXCESS = 0.03  # the share of neighbours just past the window, beyond chance, that is tolerated
+_DEPTH = 32  # neighbours that one search fetches for each probe
+_CROWDED = 0.03  # the share of neighbours just past the window, beyond chance, that is too much
+_CLUMPED = 0.1  # the share of rows with consecutive neighbours that raises d by about 5%
+_FEWEST_FRAMES = 100
 
 
 class AdjacentRowsWarning(UserWarning):
-    """Most nearest neighbours are adjacent rows, as in a closely sampled trajectory."""
+    """The rows look like the frames of a closely sampled trajectory."""
 
 
-def check_window(exclude_window: Any) -> int | str:
-    if isinstance(exclude_window, str):
-        if exclude_window != "auto":
-            raise ValueError(f"exclude_window must be an integer or 'auto', got {exclude_window!r}")
-        return exclude_window
-    return check_integer("exclude_window", exclude_window, 0)
+class Spacing(NamedTuple):
+    window: int
+    stride: int
+    leaders: np.ndarray  # for each row, the place of the kept row that stands for it
 
 
-def choose_window(source: Source, positions: np.ndarray, rows: np.ndarray | None) -> int:
-    """The least window past which a frame's nearest neighbours no longer crowd in time.
-
-    The window doubles while too many of the two nearest neighbours lie just outside it.
-    """
-    n = source.n_rows if rows is None else len(rows)
-    probes = pick(rows, np.unique(np.linspace(0, n - 1, _PROBES).astype(np.int64)))
-    times = positions[pick(rows, slice(None)), 0]
-    widest = int(np.bincount(times // TRAJECTORY_GAP).max()) if len(times) else 0
-    width, lags = 0, np.zeros((len(probes), 0))
+def choose_spacing(
+    source: Source, positions: np.ndarray, rows: np.ndarray | None, thin: bool
+) -> Spacing:
+    """The least window, and with ``thin`` the least stride, that make frames look independent."""
+    times, stride = positions[pick(rows, slice(None)), 0], 1
     while True:
-        if (lags > width).sum(axis=1).min() < 2:
-            found = source.search(_DEPTH, Window.among(positions, width), rows, probes)
-            indices = to_host(found.indices)
-            lags = np.where(indices == MISSING, 0, np.abs(times[indices] - positions[probes]))
-        nearest = lags[(lags > width) & (np.cumsum(lags > width, axis=1) <= 2)]
-        wider = 2 * width + 1
-        chance = 2 * (wider - width) / n
-        crowded = (nearest <= wider).sum() - chance * len(nearest)
-        if crowded <= _EXCESS * len(nearest) + 3 * np.sqrt(chance * len(nearest)):
+        leaders = _nearest_kept(times, stride)
+        kept = np.flatnonzero(leaders == np.arange(len(times)))
+        chosen = rows if stride == 1 else pick(rows, kept)
+        width, settled, pairs = _choose_window(source, positions, chosen, stride)
+        if not thin or width == 0 or _share_consecutive(pairs, stride, len(kept)) <= _CLUMPED:
             break
-        if wider > max(1, min(widest, n // 8)):
-            warnings.warn(
-                f"frames {width} rows apart are still each other's nearest neighbours: the "
-                "trajectory hardly ever returns to where it was, so its dimension is unreliable",
-                AdjacentRowsWarning,
-                stacklevel=5,
-            )
+        if len(kept) < 2 * _FEWEST_FRAMES or 2 * stride > len(times):
+            settled = False
             break
-        width = wider
-    logging.getLogger("gpuid").info("exclude_window='auto' chose %d", width)
-    return width
+        stride *= 2
+    logging.getLogger("gpuid").info(
+        "exclude_window='auto' chose a window of %d rows and a stride of %d", width, stride
+    )
+    if not settled:
+        warnings.warn(
+            "the trajectory is too short for its frames to be independent, even with a window of "
+            f"{width} rows and a stride of {stride}: its dimension is unreliable",
+            AdjacentRowsWarning,
+            stacklevel=2,
+        )
+    return Spacing(width, stride, leaders)
 
 
-def warn_if_adjacent(nearest: Array, times: np.ndarray) -> None:
-    """``nearest`` holds each row's nearest neighbour, and ``times`` its (n, 1) position."""
-    if len(nearest) < 20:
-        return
-    step = -(-len(nearest) // 10_000)
-    others = to_host(backend_of(nearest).xp.ascontiguousarray(nearest[::step]))
-    share = (np.abs(times[others, 0] - times[::step, 0]) == 1).mean()
-    if share > 0.5:
+def warn_if_frames(indices: Array, distances: Array, times: np.ndarray) -> None:
+    """Warn if most rows, of the (n, 1) ``times``, have an adjacent row as nearest neighbour."""
+    step = -(-len(times) // 10_000)
+    lags = np.abs(times[to_host(indices[::step, 0]), 0] - times[::step, 0])
+    share = ((lags == 1) & (to_host(distances[::step, 0]) > 0)).mean()
+    if share > 0.5 and len(times) >= 20:
         warnings.warn(
             f"{share:.0%} of nearest neighbours are adjacent rows. If the rows are closely spaced "
             "frames of a trajectory, that makes it look like a curve: pass exclude_window='auto'. "
             "If they are only sorted, nothing is wrong",
             AdjacentRowsWarning,
-            stacklevel=4,
+            stacklevel=2,
         )
+
+
+def warn_if_clumped(indices: Array, times: np.ndarray) -> None:
+    """Warn if the two nearest neighbours are often consecutive frames, in spite of a window."""
+    pairs = times[to_host(indices[:: -(-len(times) // 10_000), :2]), 0]
+    if pairs.shape[1] == 2 and (share := _share_consecutive(pairs, 1, len(times))) > 2 * _CLUMPED:
+        warnings.warn(
+            f"for {share:.0%} of the rows the two nearest neighbours are consecutive frames, which "
+            "inflates the dimension. Pass the data with exclude_window='auto', which also thins it",
+            AdjacentRowsWarning,
+            stacklevel=2,
+        )
+
+
+def _share_consecutive(pairs: np.ndarray, stride: int, n: int) -> float:
+    """The share of pairs of times that are at most two strides apart, beyond chance."""
+    close = np.abs(pairs[:, 0] - pairs[:, 1]) <= 2 * stride
+    return float(close.mean() - 4 / n) if len(pairs) else 0.0
+
+
+def _nearest_kept(times: np.ndarray, stride: int) -> np.ndarray:
+    """For each row, the nearest of every ``stride``-th row of its own trajectory."""
+    places = np.arange(len(times))
+    if stride == 1:
+        return places
+    runs = times // TRAJECTORY_GAP
+    first, last = np.searchsorted(runs, runs), np.searchsorted(runs, runs, "right") - 1
+    steps = np.minimum((places - first + (stride - 1) // 2) // stride, (last - first) // stride)
+    return first + steps * stride
+
+
+def _choose_window(
+    source: Source, positions: np.ndarray, rows: np.ndarray | None, stride: int
+) -> tuple[int, bool, np.ndarray]:
+    """Double a window while too many of the two nearest neighbours lie just outside it.
+
+    Also gives whether that came to an end, and the times of those neighbours for some probes.
+    """
+    times = positions[pick(rows, slice(None)), 0]
+    n, width = len(times), stride - 1
+    probes = pick(rows, np.unique(np.linspace(0, n - 1, _PROBES).astype(np.int64)))
+    found = lags = np.zeros((len(probes), 0), np.int64)
+    while True:
+        if (lags > width).sum(axis=1).min() < 2:
+            lists = source.search(_DEPTH, Window.among(positions, width), rows, probes)
+            indices = to_host(lists.indices)
+            found = times[indices]
+            lags = np.where(indices == MISSING, 0, np.abs(found - positions[probes]))
+        ranks = np.cumsum(lags > width, axis=1)
+        nearest = (lags > width) & (ranks <= 2) & (ranks[:, -1:] >= 2)
+        count, wider = nearest.sum(), 2 * width + 1
+        by_chance = count * 2 * (wider - width) / (n * stride)
+        settled = (
+            lags[nearest] <= wider
+        ).sum() <= by_chance + 3 * by_chance**0.5 + _CROWDED * count
+        if settled or wider > n * stride // 8:
+            return width, bool(settled), found[nearest].reshape(-1, 2)
+        width = wider

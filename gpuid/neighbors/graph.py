@@ -32,7 +32,7 @@ class NeighborGraph:
     n_features: int | None = None
     recall: float | None = None
 
-    # The source and the window of the search, for rows that repeats leave short of neighbours.
+    # The search's source, its window and whether that was automatic, so that it can go on.
     # It is no field, so it is neither saved nor pickled.
     origin: ClassVar[Any] = None
 

@@ -3,17 +3,14 @@
 import sys
 from typing import Any
 
-import numpy as np
-
 from gpuid.backend import Backend, backend_of, select_backend
 from gpuid.neighbors.blocks import choose_engine
 from gpuid.neighbors.coordinates import Coordinates
-from gpuid.neighbors.frames import check_window, choose_window
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.precomputed import precomputed_source
 from gpuid.neighbors.source import Source
 from gpuid.neighbors.window import Window, row_positions
-from gpuid.validation import as_matrix
+from gpuid.validation import as_matrix, check_integer
 
 
 def open_source(
@@ -42,20 +39,16 @@ def is_dask_array(X: Any) -> bool:
 
 
 def open_window(
-    source: Source,
-    exclude_window: Any,
-    trajectory_lengths: Any,
-    positions: Any,
-    rows: np.ndarray | None = None,
-) -> Window:
-    width = check_window(exclude_window)
+    source: Source, exclude_window: Any, trajectory_lengths: Any, positions: Any
+) -> tuple[Window, bool]:
+    """The window, and whether its width is yet to be chosen."""
+    automatic = isinstance(exclude_window, str)
+    if automatic and exclude_window != "auto":
+        raise ValueError(f"exclude_window must be an integer or 'auto', got {exclude_window!r}")
+    if automatic and positions is not None:
+        raise ValueError("exclude_window='auto' is for trajectories: with positions, give a width")
+    width = 0 if automatic else check_integer("exclude_window", exclude_window, 0)
     places = row_positions(source.n_rows, trajectory_lengths, positions)
-    if isinstance(width, str):
-        if positions is not None:
-            raise ValueError(
-                "exclude_window='auto' is for trajectories: with positions, give a width"
-            )
-        width = choose_window(source, places, rows)
     if width == 0 and positions is not None:  # rows may share a position
         places = row_positions(source.n_rows)
-    return Window.among(places, width)
+    return Window.among(places, width), automatic

@@ -91,6 +91,10 @@ class NeighborLists(_Precomputed):
         self.lists, self.n_rows = lists.to(home), len(lists.indices)
         self.backend, self.home, self.output_backend = backend, home, output_backend
 
+    def move_to(self, backend: Backend) -> None:
+        super().move_to(backend)
+        self.lists = self.lists.to(backend)
+
     def search(
         self,
         k: int,

@@ -21,6 +21,7 @@ from gpuid.validation import row_pieces
 _WIDEST = 1024  # candidates for one row, past which comparing it with every row is as quick
 _QUICK = 2**24  # coordinates that are compared sooner than a search is set up
 _WORTH_FLOAT64 = 2**31  # coordinates that take as long to compare as another loop to compile
+_FEW = 32  # rows that are compared with every other sooner than a tree is built
 
 
 def proven_rows(
@@ -62,22 +63,27 @@ def proven_rows(
             yield batch[proven]
         doubtful = xp.concatenate(failed)
 
-    doubtful, quick = xp.arange(len(queries)), max(_QUICK, loops.DIRECT_WORK)
+    def more_than(work: int) -> bool:
+        return len(doubtful) > _FEW and len(doubtful) * data.size > max(work, loops.DIRECT_WORK)
+
+    doubtful = xp.arange(len(queries))
     if len(doubtful) * data.size > loops.DIRECT_WORK:
         engine = make_engine()
         yield from attempt(engine, k, None)
 
     # Late copies of a much repeated row lose every tie, and would crowd out the other candidates.
     useful = None
-    if len(doubtful) * data.size > quick:
+    if more_than(_QUICK):
         useful = early_copies(data, k + window.most_left_out)
-        if useful is not None or not isinstance(engine, TreeEngine):
-            engine = TreeEngine(data, periods, rows=useful)
+        if useful is not None or not isinstance(engine, TreeEngine) or engine.frame.has_bet:
+            del engine  # its memory first
+            engine = TreeEngine(data, periods, np.float32, useful, bold=False)
         yield from attempt(engine, 2 * k + 32, doubtful)
-    if len(doubtful) * data.size > _WORTH_FLOAT64:
-        engine = TreeEngine(data, periods, np.float64, useful)
+    if more_than(_WORTH_FLOAT64):
+        del engine
+        engine = TreeEngine(data, periods, np.float64, useful, bold=False)
         yield from attempt(engine, 2 * k + 32, doubtful)
-    if len(doubtful) * data.size > quick and 2 * k + 32 < _WIDEST < len(data) // 8:
+    if more_than(_QUICK) and 2 * k + 32 < _WIDEST < len(data) // 8:
         yield from attempt(engine, _WIDEST, doubtful)
     if len(doubtful):
         everything = (xp.arange(len(data)) if useful is None else useful).astype(np.int32)[None]

@@ -68,7 +68,9 @@ def rounding_reach(X: Array, metric: Metric) -> float:
     return reach * 2 * _LAST_BITS * _epsilon(np.dtype(np.float32))
 
 
-def differ_by_rounding(a: np.ndarray, b: np.ndarray, metric: Metric) -> np.ndarray:
+def differ_by_rounding(
+    a: np.ndarray, b: np.ndarray, metric: Metric, leeway: float = 1
+) -> np.ndarray:
     """Which rows of ``a`` equal those of ``b`` but for the last bits of their values."""
     dtype = np.result_type(a, b)
     a, b = a.astype(np.float64), b.astype(np.float64)
@@ -78,15 +80,16 @@ def differ_by_rounding(a: np.ndarray, b: np.ndarray, metric: Metric) -> np.ndarr
             narrow = ((a == a.astype(np.float32)) & (b == b.astype(np.float32))).all(axis=1)
         whole = ((a == np.rint(a)) & (b == np.rint(b))).all(axis=1)
         epsilon[narrow & ~whole] = _epsilon(np.dtype(np.float32))
+    tolerance = leeway * _LAST_BITS * epsilon
     if metric.name in CHORDS:
         host = backend_of(a)
         chords = np.linalg.norm(metric.prepare(a, host) - metric.prepare(b, host), axis=1)
         reach = np.maximum(_chord_reach(a, metric), _chord_reach(b, metric))
-        return chords <= _LAST_BITS * epsilon * reach
+        return chords <= tolerance * reach
     tiny = np.where(epsilon > 1e-10, np.finfo(np.float32).tiny, np.finfo(np.float64).tiny)
     sizes = np.maximum(np.maximum(np.abs(a), np.abs(b)), tiny[:, None])
     changes = wrapped(a - b, metric.periods) / sizes
-    return (changes**2).sum(axis=1) <= (_LAST_BITS * epsilon) ** 2 * (changes != 0).sum(axis=1)
+    return (changes**2).sum(axis=1) <= tolerance**2 * (changes != 0).sum(axis=1)
 
 
 def below_a_gap(distances: Array) -> Array:

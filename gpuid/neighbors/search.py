@@ -4,10 +4,11 @@ from typing import Any
 
 from gpuid.backend import on_gpu_of_input
 from gpuid.neighbors.checkpoints import open_watch
-from gpuid.neighbors.frames import warn_if_adjacent
+from gpuid.neighbors.frames import choose_spacing, warn_if_frames
 from gpuid.neighbors.graph import NeighborGraph
 from gpuid.neighbors.inputs import open_source, open_window
 from gpuid.neighbors.lists import MISSING
+from gpuid.neighbors.window import Window
 from gpuid.validation import check_integer
 
 
@@ -71,7 +72,10 @@ def knn(
     source = open_source(X, metric, period, engine, device, client, stay=False)
     if k >= source.n_rows:
         raise ValueError(f"k={k} neighbours need at least {k + 1} rows, got {source.n_rows}")
-    window = open_window(source, exclude_window, trajectory_lengths, positions)
+    window, automatic = open_window(source, exclude_window, trajectory_lengths, positions)
+    if automatic:
+        width = choose_spacing(source, window.data, None, thin=False).window
+        window = Window.among(window.data, width)
     lists = source.search(
         k, window, watch=open_watch(source, window, "knn", k, progress, checkpoint)
     )
@@ -82,8 +86,7 @@ def knn(
         found = int((lists.indices[row] != MISSING).sum())
         raise ValueError(f"k={k}, but row {row} has only {found} neighbours {cause}")
     if exclude_window == 0 and positions is None:
-        apart = lists.distances[:, 0] > 0
-        warn_if_adjacent(source.home.xp.where(apart, lists.indices[:, 0], 0), window.data)
+        warn_if_frames(*lists, window.data)
     graph = NeighborGraph(
         *lists,
         metric=source.metric.name,
@@ -93,5 +96,5 @@ def knn(
         n_features=source.n_features,
         recall=source.recall,
     )
-    vars(graph)["origin"] = source, window
+    vars(graph)["origin"] = source, window, automatic
     return graph

@@ -12,7 +12,9 @@ Batch = tuple[slice, np.ndarray, np.ndarray]
 
 _CALL = 2**34  # coordinates that one call reads if nothing is pruned: a third of a second
 _BATCH_ENTRIES = 2**20
-_MIRROR_FROM = 0.65  # the share of the matrix that pruning leaves, past which half of it is quicker
+_MIRROR_FROM = (
+    0.42  # the share of the matrix that pruning leaves, past which a plain half is quicker
+)
 
 
 def leaf_size(width: int) -> int:

@@ -27,8 +27,8 @@ def shift_rows(
 ) -> None:
     """``out = clip(wrapped(rows - centre) * scale, -far, far)[:, columns]``, worked in float64.
 
-    ``lengths`` gets the length of each row of ``out`` and, with periods, that of the scaled
-    absolute differences before wrapping, summed.
+    ``lengths`` gets the length of each row of ``out``. With periods it also gets, scaled alike,
+    the sum of the absolute angles before wrapping, and the least way to half a period after it.
     """
     rows, how = frozen(rows), (columns.view(np.uint64), centre, periods, scale, far)
     grain = max(1, 2 * _GRAIN // rows.shape[1])
@@ -72,19 +72,21 @@ def _shift_rows(
     lengths: Any,
 ) -> None:
     for i in range(len(rows)):
-        square = unwrapped = 0.0
+        square, unwrapped, clearance = 0.0, 0.0, np.inf
         for place in range(len(columns)):
             column = columns[place]
             value = np.float64(rows[i, column]) - centre[column]
             if periods is not None and periods[column] < np.inf:
                 unwrapped += simd.absolute(value) * scale
                 value -= simd.rint(value / periods[column]) * periods[column]
+                room = periods[column] / 2 - simd.absolute(value)
+                clearance = room if room < clearance else clearance
             value *= scale
             value = value if value < far else far
             value = value if value > -far else -far
             out[i, place] = value
             square += value * value
-        lengths[i, 0], lengths[i, 1] = np.sqrt(square), unwrapped
+        lengths[i, 0], lengths[i, 1], lengths[i, 2] = np.sqrt(square), unwrapped, clearance * scale
 
 
 @inner

@@ -21,8 +21,8 @@ def shift_rows(
 ) -> None:
     """``out = clip(wrapped(rows - centre) * scale, -far, far)[:, columns]``, worked in float64.
 
-    ``lengths`` gets the length of each row of ``out`` and, with periods, that of the scaled
-    absolute differences before wrapping, summed.
+    ``lengths`` gets the length of each row of ``out``. With periods it also gets, scaled alike,
+    the sum of the absolute angles before wrapping, and the least way to half a period after it.
     """
     step = max(1, _PIECE // rows.shape[1])
     for start in range(0, len(rows), step):
@@ -32,6 +32,7 @@ def shift_rows(
             periodic = cupy.isfinite(periods)
             lengths[piece, 1] = (cupy.abs(moved) * periodic).sum(axis=1) * scale
             moved -= cupy.rint(moved / periods) * cupy.where(periodic, periods, 0)
+            lengths[piece, 2] = (periods / 2 - cupy.abs(moved)).min(axis=1) * scale
         moved = cupy.clip(moved * scale, -far, far)
         lengths[piece, 0] = cupy.sqrt(cupy.square(moved).sum(axis=1))
         out[piece] = moved[:, columns]

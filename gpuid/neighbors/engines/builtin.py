@@ -16,29 +16,33 @@ _SPARE = 2  # candidates past k, so that the proof has a gap to work with
 
 class TreeEngine:
     def __init__(
-        self, data: Array, periods: Array | None, dtype: Any = np.float32, rows: Array | None = None
+        self,
+        data: Array,
+        periods: Array | None,
+        dtype: Any = np.float32,
+        rows: Array | None = None,
+        bold: bool = True,
     ) -> None:
-        """Index ``data``, or only some of its ``rows``."""
-        self.loops = backend_of(data).loops("search")
-        self.data = data if rows is None else None
-        chosen = data if rows is None else data[rows]
-        self.frame = Frame.fit(chosen, periods, dtype)
-        self.points, self.errors = self.frame.embed(chosen)
+        """Index ``data``, or only some of its ``rows``, in a `Frame` that may be ``bold``."""
+        backend, chosen = backend_of(data), data if rows is None else data[rows]
+        self.loops, self.data = backend.loops("search"), data if rows is None else None
+        self.frame = Frame.fit(chosen, periods, dtype, bold=bold)
+        self.own = self.frame.embed(chosen)
         leaf_size = self.loops.leaf_size(self.frame.width)
-        self.order = backend_of(data).xp.arange(len(chosen))
-        if len(chosen) >= self.loops.SORT_FROM:
-            self.order = tree_order(self.points, leaf_size)
-        self.tree = build_tree(self.points, rows, self.order, leaf_size)
+        if len(chosen) < self.loops.SORT_FROM:
+            self.order = backend.xp.arange(len(chosen))
+        else:
+            self.order = tree_order(self.own.points, leaf_size)
+        self.tree = build_tree(self.own.points, rows, self.order, leaf_size)
 
     def propose(
         self, queries: Array, k: int, window: Window, reach: Array | None
     ) -> Iterator[Proposal]:
-        xp = backend_of(queries).xp
-        if queries is self.data:
-            points, errors, order = self.points, self.errors, self.order
-        else:
-            points, errors = self.frame.embed(queries)
-            order = tree_order(points, self.tree.leaf_size)
+        xp, own = backend_of(queries).xp, queries is self.data
+        points, errors, clearance = self.own if own else self.frame.embed(queries)
+        order = self.order if own else tree_order(points, self.tree.leaf_size)
+        if clearance is not None:  # a pair across a seam spans the clearance of both its rows
+            clearance = clearance + self.own.clearance.min()  # type: ignore[union-attr]
         if reach is None:
             limits = xp.full(len(points), np.inf, points.dtype)
         else:
@@ -51,7 +55,10 @@ class TreeEngine:
             k + _SPARE,
             window.select(order, self.tree.rows),
             self.frame.own_periods,
-            symmetric=queries is self.data and reach is None,
+            symmetric=own and reach is None,
         ):
             rows = order[batch]
-            yield Proposal(rows, candidates, self.frame.floor(squares, errors[rows]))
+            floor = self.frame.floor(squares, errors[rows])
+            if clearance is not None:
+                floor = xp.minimum(floor, clearance[rows])
+            yield Proposal(rows, candidates, floor)

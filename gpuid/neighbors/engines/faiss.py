@@ -60,7 +60,7 @@ class FaissEngine:
             yield Proposal(xp.arange(rows.start, rows.stop), candidates.astype(np.int32), floor)
 
     def _embed(self, rows: Array) -> tuple[Array, Array]:
-        points, errors = self.frame.embed(rows)
+        points, errors, _ = self.frame.embed(rows)
         periods = self.frame.own_periods
         return on_circles(points, periods), errors + circle_slop(periods)
 
@@ -98,8 +98,9 @@ class FaissEngine:
         cupy = self.backend.xp
         if self.resources is None:
             advice = "pass engine='builtin', which needs less"
-            memory.require(self.backend, GPU_BYTES + n_bytes, "FAISS", advice)
-            cupy.get_default_memory_pool().free_all_blocks()
+            pool = cupy.get_default_memory_pool()
+            pool.free_all_blocks()  # what stays free in the pool after this is out of FAISS's reach
+            memory.require(self.backend, GPU_BYTES + n_bytes + pool.free_bytes(), "FAISS", advice)
             self.resources = self.faiss.StandardGpuResources()
             self.resources.setTempMemory(_SCRATCH)
             self.resources.setPinnedMemory(0)

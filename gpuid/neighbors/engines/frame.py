@@ -4,7 +4,7 @@ Distances in a frame never exceed the true ones by more than a known rounding er
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,12 @@ _NEGLIGIBLE = 1e-11  # a share of the variance that is only rounding
 _FAR = 2.0**40  # coordinates are clipped here, which only shortens distances
 
 
+class Embedded(NamedTuple):
+    points: Array  # (n, width)
+    errors: Array  # (n,) a bound on how far rounding has moved each point
+    clearance: Array | None  # (n,) when unrolled: a lower bound on the true way to any seam
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     centre: Array  # (D,) float64
@@ -27,15 +33,25 @@ class Frame:
     columns: Array  # (D,) the order in which the data's columns are read
     periods: Array | None  # (D,) in the data's units
     dtype: Any
+    unrolled: bool  # periodic columns are cut open at their seams, and taken as plain ones
 
     @classmethod
     def fit(
-        cls, data: Array, periods: Array | None, dtype: Any = np.float32, turn: bool = True
+        cls,
+        data: Array,
+        periods: Array | None,
+        dtype: Any = np.float32,
+        turn: bool = True,
+        bold: bool = True,
     ) -> "Frame":
-        """With ``turn``, the widest directions come first, and in float32 flat ones are dropped."""
+        """With ``turn``, the widest directions come first.
+
+        A ``bold`` frame bets on a sample: it drops flat directions, and unrolls angles that keep
+        clear of their seams. Where the bet is lost, proofs fail.
+        """
         backend = backend_of(data)
         n_rows, n_columns = data.shape
-        affordable = turn and periods is None and 2 < n_columns <= min(n_rows // 20, _WIDEST)
+        affordable = turn and 2 < n_columns <= min(n_rows // 20, _WIDEST)
         size = (
             min(max(256, 4 * n_columns), n_rows // 4) if affordable else 48 + min(n_rows // 32, 256)
         )
@@ -50,19 +66,22 @@ class Frame:
         if cycles is not None:  # so that no angle is ever clipped
             reach = max(reach, cycles[np.isfinite(cycles)].max(initial=0) * 4 / _FAR)
         scale = 2.0 ** -int(np.clip(np.frexp(reach)[1], -1000, 1000))
-        axes, columns = None, np.arange(n_columns)
+        axes, columns, unrolled = None, np.arange(n_columns), False
         if turn and n_columns > 2:
             sample *= scale
+            if cycles is not None and bold and affordable and n_columns > 8:
+                unrolled = _keeps_clear(sample[:512], cycles * scale)
             sample -= sample.mean(axis=0)
-            may_drop = dtype == np.float32
-            if periods is None and may_drop and n_columns > 2 * _SKETCH and n_rows > _MANY:
+            plain = cycles is None or unrolled
+            if plain and bold and n_columns > 2 * _SKETCH and n_rows > _MANY:
                 axes = _flat_axes(sample)
-            if axes is None and affordable:
-                axes = _principal_axes(sample, may_drop)
+            if plain and affordable and axes is None:
+                axes = _principal_axes(sample, may_drop=bold)
             if axes is None:
                 columns = _widest_first(sample)
         axes = None if axes is None else backend.asarray(axes)
-        return cls(backend.asarray(centre), scale, axes, backend.asarray(columns), periods, dtype)
+        centre, columns = backend.asarray(centre), backend.asarray(columns)
+        return cls(centre, scale, axes, columns, periods, dtype, unrolled)
 
     @property
     def width(self) -> int:
@@ -75,15 +94,18 @@ class Frame:
     @property
     def own_periods(self) -> Array | None:
         """The periods of the frame's columns."""
-        if self.periods is None:
+        if self.periods is None or self.unrolled:
             return None
         return (self.periods[self.columns] * self.scale).astype(self.dtype)
 
-    def embed(self, rows: Array) -> tuple[Array, Array]:
-        """Rows in the frame, and a bound on how far rounding has moved each."""
+    @property
+    def has_bet(self) -> bool:
+        return self.unrolled or self.width < len(self.centre)
+
+    def embed(self, rows: Array) -> Embedded:
         backend, n = backend_of(rows), len(rows)
         xp, shift = backend.xp, backend.loops("search").shift_rows
-        points, lengths = xp.empty((n, self.width), self.dtype), xp.empty((n, 2))
+        points, lengths = xp.empty((n, self.width), self.dtype), xp.empty((n, 3))
         how = self.columns, self.centre, self.periods, self.scale, _FAR
         if self.axes is None:
             shift(rows, *how, points, lengths)
@@ -94,9 +116,11 @@ class Frame:
                 points[piece] = moved @ self.axes
         relative = self.roundoff + 2.0**-52 * (len(self.centre) + 2) * self.width**0.5
         if self.periods is None:
-            return points, lengths[:, 0] * relative
+            return Embedded(points, lengths[:, 0] * relative, None)
         # Going round the seam rounds too, and wrapping does in proportion to the angle before it.
-        return points, lengths[:, 0] * (6 * relative) + lengths[:, 1] * 2.0**-50
+        errors = lengths[:, 0] * (6 * relative) + lengths[:, 1] * 2.0**-50
+        clearance = self.floor(xp.square(lengths[:, 2]), errors) if self.unrolled else None
+        return Embedded(points, errors, clearance)
 
     def floor(self, squares: Array, errors: Array) -> Array:
         """The least true distance from a query, of rows at this squared distance in the frame."""
@@ -125,6 +149,15 @@ def _circular_centre(sample: np.ndarray, centre: np.ndarray, periods: np.ndarray
     angles = wrapped(sample[::4] - centre, periods) / periods * (2 * np.pi)
     mean = np.arctan2(np.sin(angles).sum(axis=0), np.cos(angles).sum(axis=0))
     return centre + mean / (2 * np.pi) * np.where(np.isinf(periods), 0, periods)
+
+
+def _keeps_clear(sample: np.ndarray, periods: np.ndarray) -> bool:
+    """Whether most rows of a sample are nearer to another than to any across a seam."""
+    norms = np.einsum("ij,ij->i", sample, sample)
+    squares = norms[:, None] + norms - 2 * sample @ sample.T
+    np.fill_diagonal(squares, np.inf)
+    clearance = (periods / 2 - np.abs(sample)).min(axis=1)
+    return bool((squares.min(axis=1) < (clearance + clearance.min()) ** 2).mean() > 0.8)
 
 
 def _widest_first(sample: np.ndarray) -> np.ndarray:

@@ -1,0 +1,133 @@
+"""What may go into a search, and the error for what may not."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from gpuid import knn
+from gpuid.backend import backend_of
+from gpuid.neighbors import distinct_neighbors
+from gpuid.validation import MAX_ROWS, as_matrix
+from tests.search_oracle import assert_same, brute_force, distance_matrix, gaussian
+
+X = gaussian(120, 4)
+
+
+def spoiled(value):
+    Y = X.copy()
+    Y[17, 2] = Y[30, 0] = value
+    return Y
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", "f8", "g", "i1", "u1", "i4", "u8", "?", "O"])
+@pytest.mark.parametrize("metric", ["euclidean", "periodic"])
+def test_any_real_dtype(dtype, metric):
+    Y = np.abs(20 * X).astype(dtype)
+    keywords = {"period": 32} if metric == "periodic" else {}
+    assert_same(knn(Y, 3, **keywords), brute_force(Y, 3, **keywords))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "correlation"])
+def test_any_layout_and_the_input_is_left_alone(tmp_path, metric, device):
+    np.save(tmp_path / "X.npy", X)
+    layouts = X.copy(), np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], X[::-1].copy()[::-1]
+    for Y in (*layouts, X.tolist(), np.load(tmp_path / "X.npy", mmap_mode="r")):
+        found = distinct_neighbors(Y, 3, metric=metric, device=device)
+        assert_same(found, brute_force(X, 3, metric=metric), rtol=1e-8)
+        np.testing.assert_array_equal(Y, X)
+
+
+def test_arrays_are_not_copied():
+    assert np.shares_memory(as_matrix(X), X)
+
+
+def test_results_lie_where_the_input_did(cupy, device):
+    for Y in (X, cupy.asarray(X), cupy.asarray(X.T.copy()).T):
+        found = knn(Y, 3, device=device)
+        assert backend_of(found.indices) is backend_of(found.distances) is backend_of(Y)
+        assert_same(found, brute_force(X, 3))
+    found = knn(cupy.asarray(distance_matrix(X)), 3, metric="precomputed", device=device)
+    assert isinstance(found.indices, cupy.ndarray)
+    assert_same(found, brute_force(X, 3))
+
+
+def test_torch_tensors():
+    torch = pytest.importorskip("torch")
+    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+        assert_same(knn(torch.tensor(X, requires_grad=True, device=device), 3), brute_force(X, 3))
+        half = torch.tensor(X, device=device).bfloat16()
+        assert_same(knn(half, 3), brute_force(half.float().cpu().numpy(), 3))
+
+
+def test_jax_arrays():
+    jnp = pytest.importorskip("jax.numpy")
+    for dtype in (jnp.float32, jnp.bfloat16):
+        Y = jnp.asarray(X, dtype)
+        assert_same(knn(Y, 3), brute_force(np.asarray(Y).astype("f8"), 3))
+
+
+def test_data_frames():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(X, columns=list("abcd")).astype({"b": "Float64"})
+    assert_same(knn(frame, 3), brute_force(X, 3))
+    with pytest.raises(TypeError, match="column 'code' of X holds text"):
+        knn(frame.assign(code="12"), 3)
+    with pytest.raises(TypeError, match="column 'day'"):
+        knn(frame.assign(day=pandas.Timestamp("2020-01-01")), 3)
+    frame.loc[5, "b"] = pandas.NA
+    with pytest.raises(ValueError, match="NaN at row 5, column 1"):
+        knn(frame, 3)
+
+
+@pytest.mark.parametrize(
+    ("given", "keywords", "message"),
+    [
+        (spoiled(np.nan), {}, "NaN at row 17, column 2"),
+        (spoiled(-np.inf).astype("f4"), {}, "infinity at row 17, column 2"),
+        (spoiled(1e305), {}, "row 17, column 2: the limit"),
+        (np.ma.masked_invalid(spoiled(np.nan)), {}, "row 17, column 2"),
+        (X[:0], {}, "no rows"),
+        (X[:, :0], {}, "no columns"),
+        (X[:, 0], {}, r"2-D.*1-D array of shape \(120,\)"),
+        (X[None], {}, "2-D.*3-D"),
+        (X[:3], {}, "at least 4.*got 3"),
+        (X + 1j, {}, "Complex"),
+        (X.astype(str), {}, "real numbers"),
+        (scipy.sparse.csr_array(X), {}, "sparse"),
+        (np.broadcast_to(0.0, (MAX_ROWS + 1, 1)), {}, "rows, and the limit is"),
+        (X, {"metric": "manhattan"}, "metric must be one of"),
+        (X, {"metric": "periodic"}, "needs a period"),
+        (X, {"period": -1}, "positive"),
+        (X, {"period": 0}, "positive"),
+        (X, {"period": [1, 2]}, "each of the 4 columns"),
+        (X, {"period": 1, "metric": "cosine"}, "no meaning"),
+        (X * (np.arange(120) != 9)[:, None], {"metric": "cosine"}, "row 9 is all zeros"),
+        (np.vstack([X, np.ones(4)]), {"metric": "correlation"}, "row 120 is constant"),
+        (X, {"exclude_window": -1}, "at least 0"),
+        (X, {"exclude_window": "some"}, "integer or 'auto'"),
+        (X, {"exclude_window": 100}, "outside exclude_window=100"),
+        (X, {"trajectory_lengths": [60, 50]}, "add up to 110"),
+        (X, {"positions": np.arange(5)}, "120 rows"),
+        (X, {"engine": "annoy"}, "engine must be one of"),
+        (X, {"metric": "precomputed"}, "square"),
+        (-distance_matrix(X), {"metric": "precomputed"}, "negative.*row 0, column 1"),
+        (np.corrcoef(X) + 1, {"metric": "precomputed"}, "not similarities"),
+        (scipy.sparse.csr_array(-distance_matrix(X)), {"metric": "precomputed"}, "negative"),
+        ((np.full((120, 4), 120), np.abs(X)), {"metric": "precomputed"}, "from 0 to 119"),
+    ],
+)
+@pytest.mark.parametrize("search", [knn, distinct_neighbors])
+def test_bad_input_is_named(search, given, keywords, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        search(given, 3, **keywords)
+
+
+@pytest.mark.parametrize("k", [0, -1, 2.5, True, "3"])
+def test_bad_k(k):
+    with pytest.raises((ValueError, TypeError), match="k must be"):
+        knn(X, k)
+
+
+def test_a_nan_on_a_gpu_is_located(cupy):
+    with pytest.raises(ValueError, match="NaN at row 17, column 2"):
+        knn(cupy.asarray(spoiled(np.nan)), 3, device="cuda")
