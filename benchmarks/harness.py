@@ -1,5 +1,6 @@
 """Timing and tables, shared by all benchmarks."""
 
+import argparse
 import platform
 import sys
 import time
@@ -10,6 +11,23 @@ from typing import Any
 from gpuid.backend.threads import thread_count
 
 Row = dict[str, Any]
+Section = Callable[[bool, str], Iterable[Row]]  # takes quick and device; its docstring is a caption
+
+
+def main(sections: dict[str, Section], description: str | None) -> None:
+    """The command line of a set of benchmarks: print each section as a Markdown table."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
+    parser.add_argument("--quick", action="store_true", help="fewer and smaller cases")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    print(f"{hardware()}; device {arguments.device}")
+    for name in arguments.sections or sections:
+        if rows := list(sections[name](arguments.quick, arguments.device)):
+            caption = " ".join(str(sections[name].__doc__).split())
+            print(f"\n## {name}\n\n{caption}\n\n{table(rows)}", flush=True)
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

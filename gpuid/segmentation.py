@@ -5,13 +5,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gpuid.backend import on_gpu_of_input, select_backend
-from gpuid.loops.layout import LANES
 from gpuid.neighbors import DistinctNeighbors, distinct_neighbors
 from gpuid.results import HidalgoResult
 from gpuid.results.assembly import assemble
 from gpuid.sampler import driver, settings
-from gpuid.sampler.model import N_NEIGHBORS, PUBLISHED
-from gpuid.sampler.problem import prepare
+from gpuid.sampler.model import N_NEIGHBORS, POTTS, PUBLISHED, Model
+from gpuid.sampler.problem import Problem, prepare
 from gpuid.storage import Checkpoint
 
 _MODEL = ("q", "zeta", "d_prior", "p_prior", "d_max", "d_max_mass", "zeta_prior")
@@ -123,26 +122,44 @@ def segment(
     least = max(2, given["q"] or PUBLISHED.q)
     neighbors = distinct_neighbors(
         X,
-        least if model.published else N_NEIGHBORS,
+        least if model.published and n_components else N_NEIGHBORS,
         min_k=least,
         checkpoint=None if checkpoint.path is None else checkpoint,
         **pick(*_SEARCH, *_PLACE),
     )
-    n, k = neighbors.indices.shape
+    n = len(neighbors.rows)
     _check_enough(n_components, n, "distinct rows")
-    model = replace(model, q=min(model.q, k), shells=min(model.shells, k - 1))
     settings.require_memory(neighbors.backend, n, n_components, model, schedule)
 
-    problem = prepare(neighbors.indices, neighbors.distances, model, neighbors.order)
-    workers = getattr(neighbors.source, "workers", None)
-    spread = None
-    if schedule.n_chains > LANES and (client := given["client"] or (workers and workers.client)):
-        from gpuid.distributed import Workers
-        from gpuid.distributed.chains import spread_over
+    problem, progress = _problem(neighbors, model), given["progress"]
+    state = driver.resume(problem, checkpoint)
+    if state is None and n_components is None and model.published:
+        # The published model would split even one cloud, so the default model chooses for it.
+        chosen, k_evidence = driver.choose_K(_problem(neighbors, POTTS), schedule.seed, progress)
+        state = replace(driver.begin(problem, chosen, schedule, progress), k_evidence=k_evidence)
+    state = state or driver.begin(problem, n_components, schedule, progress)
+    advance = _on_cluster(state, given["client"], neighbors)
+    outcome = driver.sample(state, n_components, schedule, checkpoint, progress, advance)
+    return assemble(outcome, schedule, neighbors), neighbors
 
-        spread = spread_over(Workers(client), problem)
-    outcome = driver.sample(problem, n_components, schedule, checkpoint, given["progress"], spread)
-    return assemble(outcome, model, schedule, neighbors), neighbors
+
+def _problem(neighbors: DistinctNeighbors, model: Model) -> Problem:
+    k = neighbors.indices.shape[1]
+    model = replace(model, q=min(model.q, k), shells=min(model.shells, k - 1))
+    return prepare(neighbors.indices, neighbors.distances, model, neighbors.order)
+
+
+def _on_cluster(
+    state: driver.State, client: Any, neighbors: DistinctNeighbors
+) -> driver.Advance | None:
+    """How to spread the groups of chains, if there are several and a cluster to take them."""
+    client = client or getattr(getattr(neighbors.source, "workers", None), "client", None)
+    if client is None or len(state.runs) == 1:
+        return None
+    from gpuid.distributed import Workers
+    from gpuid.distributed.chains import spread_over
+
+    return spread_over(Workers(client), state.problem)
 
 
 def _check_enough(K: int | None, n: int, what: str) -> None:

@@ -36,13 +36,17 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
     long long n_padded, long long start, long long stop, int K, int keep_previous) {
   extern __shared__ int support[];  // [k][thread]: weight of the neighbours that have label k
   __shared__ long long bounds[TILE + 1];
-  __shared__ unsigned long long gathered[MAX_K * LANES * N_TALLIES];
+  __shared__ unsigned low[MAX_K * LANES * N_TALLIES], high[MAX_K * LANES * N_TALLIES];
   const int thread = threadIdx.x, lane = thread % LANES;
   const bool counting = settings[COUNTING];
-  const auto add = [&](int k, int column, long long amount) {
-    atomicAdd(gathered + (k * LANES + lane) * N_TALLIES + column, (unsigned long long)amount);
+  // The block's changes to the tallies, in two words each: only 32-bit shared atomics are native.
+  const auto add = [&](int k, int column, int amount) {
+    const int i = (k * LANES + lane) * N_TALLIES + column;
+    const unsigned before = atomicAdd(low + i, (unsigned)amount);
+    const int carry = (before + (unsigned)amount < before) - (amount < 0);
+    if (carry) atomicAdd(high + i, (unsigned)carry);
   };
-  for (int i = thread; i < K * LANES * N_TALLIES; i += THREADS) gathered[i] = 0;
+  for (int i = thread; i < K * LANES * N_TALLIES; i += THREADS) low[i] = high[i] = 0;
 
   for (long long first = start + (long long)blockIdx.x * TILE; first < stop;
        first += (long long)gridDim.x * TILE) {
@@ -85,7 +89,8 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
 
   __syncthreads();
   for (int i = thread; i < K * LANES * N_TALLIES; i += THREADS)
-    if (gathered[i]) atomicAdd((unsigned long long*)changes + i, gathered[i]);
+    if (low[i] | high[i])
+      atomicAdd((unsigned long long*)changes + i, (unsigned long long)high[i] << 32 | low[i]);
 }
 
 // Keep or undo each chain's update of points start:stop.

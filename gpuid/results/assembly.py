@@ -9,16 +9,13 @@ from gpuid.backend import to_host
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.results.result import HidalgoResult
 from gpuid.sampler.driver import Outcome, Schedule
-from gpuid.sampler.model import Model
 
 _SEARCH_FACTS = ("metric", "period", "exclude_window", "engine", "n_features", "recall")
 
 
-def assemble(
-    outcome: Outcome, model: Model, schedule: Schedule, neighbors: DistinctNeighbors
-) -> HidalgoResult:
+def assemble(outcome: Outcome, schedule: Schedule, neighbors: DistinctNeighbors) -> HidalgoResult:
     posterior, xp, output = outcome.posterior, neighbors.backend.xp, neighbors.output_backend
-    probabilities, trace = posterior.probabilities, posterior.trace
+    model, probabilities, trace = outcome.model, posterior.probabilities, posterior.trace
     if neighbors.n_repeats:
         probabilities = probabilities[neighbors.inverse]
     d, p = (trace[name].mean(axis=(0, 1)) for name in "dp")

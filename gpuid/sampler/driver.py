@@ -1,19 +1,22 @@
 """Run the chains: warm up, then draw until they agree, saving checkpoints on the way."""
 
+import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuid.loops.layout import LANES, RING
 from gpuid.progress import progress_bar
-from gpuid.sampler import chains, interrupts, runs, search
+from gpuid.sampler import chains, runs
+from gpuid.sampler.interrupts import deferring, interrupted
+from gpuid.sampler.model import Model
 from gpuid.sampler.posterior import Posterior, pool
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.runs import Run
+from gpuid.sampler.search import Search
 from gpuid.storage import Checkpoint
 
 _FIRST_DRAWS = 256
@@ -34,7 +37,19 @@ class Schedule:
     seed: int
 
 
+@dataclass
+class State:
+    """Where a run stands: ``done`` sweeps into its phase."""
+
+    problem: Problem
+    runs: list[Run]
+    k_evidence: dict[str, np.ndarray] | None
+    phase: int = 0
+    done: int = 0
+
+
 class Outcome(NamedTuple):
+    model: Model
     posterior: Posterior
     k_evidence: dict[str, np.ndarray] | None
     n_warmup: int
@@ -59,69 +74,89 @@ def _phases(problem: Problem, schedule: Schedule) -> list[_Phase]:
     return warmup + [_Phase(length, True, True) for length in lengths]
 
 
+def choose_K(
+    problem: Problem, seed: int, progress: bool | None
+) -> tuple[int, dict[str, np.ndarray]]:
+    """K and its evidence, for a run of another model."""
+    with progress_bar("choosing K", None, "start", progress) as bar:
+        return Search(problem, seed, 0, bar).choose_K()
+
+
+def begin(problem: Problem, K: int | None, schedule: Schedule, progress: bool | None) -> State:
+    """Put each group's chains at their starts, with only the components that are of use."""
+    begun, k_evidence, tuned = [], None, problem
+    with progress_bar("starting", None, "start", progress) as bar:
+        for number in range(math.ceil(schedule.n_chains / LANES)):
+            labels = 0
+            if K != 1:
+                search = Search(problem, schedule.seed, number, bar)
+                if K is None:
+                    K, k_evidence = search.choose_K()
+                elif number == 0 and not problem.model.published:
+                    K, model = search.useful(K)
+                    tuned = replace(problem, model=model)
+                labels = search.labels(K) if K > 1 else 0
+            group = chains.init(tuned, K, labels, chains.streams(schedule.seed, number, 0))
+            begun.append(runs.without_draws(problem, group))
+    return State(tuned, begun, k_evidence)
+
+
+def resume(problem: Problem, checkpoint: Checkpoint) -> State | None:
+    """The state that was last saved, if any."""
+    saved = checkpoint.load("sampler")
+    if saved is None:
+        return None
+    problem = replace(problem, model=Model(**saved["model"]))
+    current = [runs.from_plain(problem, plain) for plain in saved["runs"]]
+    return State(problem, current, saved["k_evidence"], saved["phase"], saved["done"])
+
+
+def _save(state: State, checkpoint: Checkpoint) -> None:
+    plains = [runs.to_plain(state.problem, run) for run in state.runs]
+    place = {"phase": state.phase, "done": state.done, "k_evidence": state.k_evidence}
+    checkpoint.save("sampler", {**place, "model": vars(state.problem.model), "runs": plains})
+
+
 def sample(
-    problem: Problem,
+    state: State,
     K: int | None,
     schedule: Schedule,
     checkpoint: Checkpoint,
     progress: bool | None,
-    spread: Advance | None = None,
+    advance: Advance | None = None,
 ) -> Outcome:
-    """Sample the posterior, choosing K if it is None. ``spread`` advances the runs elsewhere."""
-    saved = checkpoint.load("sampler")
-    if saved is None:
-        current, k_evidence = _begin(problem, K, schedule, progress)
-        first_phase = done = 0
-    else:
-        current = [runs.from_plain(problem, plain) for plain in saved["runs"]]
-        k_evidence, first_phase, done = saved["k_evidence"], saved["phase"], saved["done"]
+    """Finish the run, reporting K components if K is given. ``advance`` runs sweeps elsewhere."""
+    problem, phases = state.problem, _phases(state.problem, schedule)
+    leg = RING * min(max(_UPDATES_PER_LEG // (RING * problem.n), 1), 4)
 
     def advance_here(given: list[Run], *phase: Any) -> list[Run]:
         return [runs.advance(run, problem, *phase) for run in given]
 
-    phases = _phases(problem, schedule)
-    leg = RING * min(max(_UPDATES_PER_LEG // (RING * problem.n), 1), 4)
-    for number in count(first_phase):
-        n_sweeps, keep, exact = phases[number]
-        label = "drawing" if keep else "warming up"
-        with progress_bar(label, n_sweeps, "sweep", progress) as bar, interrupts.deferring():
-            bar.update(done)
-            while done < n_sweeps and not interrupts.interrupted():
+    def finish(n_sweeps: int, keep: bool, exact: bool) -> None:
+        with progress_bar("drawing" if keep else "warming up", n_sweeps, "sweep", progress) as bar:
+            bar.update(state.done)
+            while state.done < n_sweeps and not interrupted():
                 if checkpoint.due():
-                    state = {"phase": number, "done": done, "k_evidence": k_evidence}
-                    plains = [runs.to_plain(problem, run) for run in current]
-                    checkpoint.save("sampler", {**state, "runs": plains})
-                length = min(leg, n_sweeps - done)
-                current = (spread or advance_here)(current, length, keep, exact)
-                done += length
+                    _save(state, checkpoint)
+                length = min(leg, n_sweeps - state.done)
+                state.runs = (advance or advance_here)(state.runs, length, keep, exact)
+                state.done += length
                 bar.update(length)
-            stopped = interrupts.interrupted()
-        if keep and current[-1].rows:
-            posterior = pool(problem, current, schedule.n_chains, schedule.seed)
-            n_warmup = sum(phase.n_sweeps for phase in phases[:number])
-            if stopped or posterior.converged or number + 1 == len(phases):
+
+    posterior, n_warmup, n_kept = None, 0, 0
+    with deferring():
+        while True:
+            finish(*phases[state.phase])
+            # After Ctrl-C, the last whole round may hold more draws than this one.
+            if (n_draws := sum(map(len, state.runs[-1].rows))) > n_kept:
+                posterior = pool(problem, state.runs, K, schedule.n_chains, schedule.seed)
+                n_warmup, n_kept = sum(phase.n_sweeps for phase in phases[: state.phase]), n_draws
+            state.phase, state.done, stopped = state.phase + 1, 0, interrupted()
+            if stopped or state.phase == len(phases) or (posterior and posterior.converged):
                 break
-            current = [runs.without_draws(problem, run.group) for run in current]
-        elif stopped:
-            raise KeyboardInterrupt
-        done = 0
+            state.runs = [runs.without_draws(problem, run.group) for run in state.runs]
+    if posterior is None:
+        raise KeyboardInterrupt
     if stopped:
-        n_draws = posterior.trace["d"].shape[1]
-        warnings.warn(f"interrupted: the result holds {n_draws} draws of each chain", stacklevel=4)
-    return Outcome(posterior, k_evidence, n_warmup, stopped)
-
-
-def _begin(
-    problem: Problem, K: int | None, schedule: Schedule, progress: bool | None
-) -> tuple[list[Run], dict[str, np.ndarray] | None]:
-    k_evidence, groups, seed = None, range(-(-schedule.n_chains // LANES)), schedule.seed
-    if K is None:
-        with progress_bar("choosing K", None, "start", progress) as bar:
-            K, k_evidence = search.choose_K(problem, seed, bar)
-    begun = []
-    with progress_bar("starting", len(groups) * len(search.RECIPES), "start", progress) as bar:
-        for number in groups:
-            labels = search.starting_labels(problem, K, seed, number, bar)
-            group = chains.init(problem, K, labels, chains.streams(seed, number, 0))
-            begun.append(runs.without_draws(problem, group))
-    return begun, k_evidence
+        warnings.warn(f"interrupted: the result holds {n_kept} draws of each chain", stacklevel=5)
+    return Outcome(problem.model, posterior, state.k_evidence, n_warmup, stopped)

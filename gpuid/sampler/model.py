@@ -1,7 +1,7 @@
 """The two models, as settings of one label kernel. docs/model.md has the mathematics."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gpuid.graph.edges import BALANCED_UNIT
 from gpuid.loops import layout as at
 
 N_NEIGHBORS = 20  # how many of each point's neighbours the default model reads
+_LOOSE_ZETA = 0.57
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Model:
     d_max: float = math.inf
     d_max_mass: float = 0.0
     zeta_prior: tuple[float, float] | None = None
+    may_loosen: bool = False  # whether the search may lower zeta
 
     @property
     def published(self) -> bool:
@@ -38,6 +40,10 @@ class Model:
     def coupling(self) -> float:
         """The nats that an edge of weight 1 earns when its ends agree."""
         return self.edge_unit * math.log(self.zeta / (1 - self.zeta))
+
+    def loosened(self) -> "Model":
+        """The model with about half the coupling."""
+        return replace(self, zeta=_LOOSE_ZETA, may_loosen=False)
 
     def fit(self, sizes: np.ndarray, evidence: np.ndarray, n: int) -> np.ndarray:
         """Roughly each component's share of the log-posterior, edges aside, for ranking starts."""
@@ -80,6 +86,13 @@ class Model:
 
 
 POTTS = Model(
-    "potts", q=6, zeta=0.63, shells=N_NEIGHBORS - 1, temper=0.75, d_prior=(0, 0), p_prior=0
+    "potts",
+    q=6,
+    zeta=0.63,
+    shells=N_NEIGHBORS - 1,
+    temper=0.75,
+    d_prior=(0, 0),
+    p_prior=0,
+    may_loosen=True,
 )
 PUBLISHED = Model("published", q=3, zeta=0.8, shells=1, temper=1.0, d_prior=(1, 1), p_prior=1)

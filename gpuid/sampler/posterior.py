@@ -38,11 +38,15 @@ class Posterior:
     converged: bool
 
 
-def pool(problem: Problem, runs: list[Run], n_chains: int, seed: int) -> Posterior:
-    """The posterior that the first ``n_chains`` chains have drawn so far."""
+def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: int) -> Posterior:
+    """The posterior that the first ``n_chains`` chains have drawn so far, padded to K components."""
     xp = problem.backend.xp
     totals, rows, agreement = _aligned(problem, runs, n_chains)
-    totals = totals[:, problem.graph.places]
+    spare = (K or len(totals)) - len(totals)
+    totals = xp.concatenate(
+        [totals[:, problem.graph.places], xp.zeros((spare, problem.n), totals.dtype)]
+    )
+    rows = np.pad(rows, ((0, 0), (0, 0), (0, spare), (0, 0)))
     tallies, parameters = rows[..., : at.N_TALLIES], rows[..., at.N_TALLIES :]
     sizes, ratios = tallies[..., at.SIZE], tallies[..., at.RATIOS] / at.FIXED_POINT
     held = sizes >= min(MIN_SIZE, sizes.max(axis=2).min())
@@ -51,9 +55,12 @@ def pool(problem: Problem, runs: list[Run], n_chains: int, seed: int) -> Posteri
     labels = totals.argmax(axis=0)
     members = [labels == k for k in range(len(totals))]
     _refuse_tied_regions(problem, members)
+    labelled = to_host(xp.bincount(labels, minlength=len(totals))) >= MIN_SIZE
     if problem.model.published:
         d, p = parameters[..., at.DIMENSION], np.exp(parameters[..., at.LOG_WEIGHT])
     else:
+        # A component that labels no points holds only the flicker of the others' labels.
+        empty |= ~labelled & (labelled & ~empty).any()
         inflation = [variance_inflation(problem.log_mu, problem.nearest, own) for own in members]
         d, p = _reported(problem.model, sizes, ratios, np.array(inflation), seed)
     order, source = _order(_without_prior_draws(d, held), empty)
@@ -67,8 +74,7 @@ def pool(problem: Problem, runs: list[Run], n_chains: int, seed: int) -> Posteri
     columns = {name: np.atleast_3d(draws) for name, draws in trace.items()}
     rhat = {name: diagnostics.rhat(draws) for name, draws in columns.items()}
     ess = {name: diagnostics.ess(draws) for name, draws in columns.items()}
-    labelled = to_host(xp.bincount(labels, minlength=len(totals)))[order] >= MIN_SIZE
-    converged = agreement >= MIN_AGREEMENT and _settled(columns, rhat, ess, labelled)
+    converged = agreement >= MIN_AGREEMENT and _settled(columns, rhat, ess, labelled[order])
 
     mean_sizes = np.where(empty, 0, sizes.mean(axis=(0, 1)))[order]
     groups = distinct_groups(mean_sizes, ratios.mean(axis=(0, 1))[order])

@@ -1,15 +1,16 @@
-"""Try several starts, let each settle, and keep the best: for each chain, or for each K."""
+"""Try several starts, let each settle, and keep the best: for each chain, and for each K."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from gpuid.backend import Array
-from gpuid.loops import layout as at
-from gpuid.loops.layout import FIXED_POINT, LANES
+from gpuid.loops.layout import LANES, MAX_K
 from gpuid.sampler import chains
+from gpuid.sampler.candidates import CLUMPY_BELOW_D, Candidate, settle
+from gpuid.sampler.model import Model
 from gpuid.sampler.problem import Problem
-from gpuid.sampler.regions import distinct_groups
 from gpuid.sampler.start import Recipe, Starts
 
 RECIPES = [
@@ -17,90 +18,87 @@ RECIPES = [
     for steps, prices in {4: (0, 0.3), 16: (0, 0.3, 1), 64: (0, 0.3, 1)}.items()
     for price in prices
 ]
-_SCALES = {recipe.steps for recipe in RECIPES}
-_SETTLING_SWEEPS = 24
-_UNCLEAR_CREDIT = 0.5  # of the fit gained by components that TWO-NN cannot tell apart
-_MIN_PAID = 0.25  # of its cut, by a split's fit: splits of one even cloud pay about a tenth
 _MIN_GAIN = 20.0  # nats that one more region must add to the score ...
 _MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
+_WOVEN_FIT_PER_POINT, _WOVEN_FIT_PER_CUT = 0.02, 0.25  # about twice what one even cloud reaches
 _PATIENCE = 2  # values of K that may fail in a row
 
 
-class Candidate(NamedTuple):
-    labels: Array  # (n,)
-    fit: float  # gained over one region
-    cut: float  # the nats lost on edges between components
-    score: float  # fit - cut, with less credit for unclear components
-    n_regions: int  # that can be told apart
+class Search:
+    """The search of one group of chains. Each of its chains has starts of its own."""
+
+    def __init__(self, problem: Problem, seed: int, number: int, bar: Any) -> None:
+        self._problem, self._key, self._bar = problem, (seed, number), bar
+        scales = {recipe.steps for recipe in RECIPES}
+        self._starts = Starts(problem, chains.streams(*self._key, 1), scales)
+        self._min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
+        overall_d = problem.n / max(float(problem.log_mu.sum()), 1e-9)
+        self._may_loosen = problem.model.may_loosen and overall_d > CLUMPY_BELOW_D
+        self._found: dict[int, list[Candidate]] = {}
+
+    def labels(self, K: int) -> Array:
+        """(n, 4) labels: each chain's best with K components."""
+        return self._problem.backend.xp.stack([one.labels for one in self._each_chain(K)], axis=1)
+
+    def choose_K(self) -> tuple[int, dict[str, np.ndarray]]:
+        """The last K whose components all differ clearly and raise the score, and a row for each."""
+        rows, chosen = [(1, 0.0, 1)], 1
+        for K in range(2, min(MAX_K, self._problem.n) + 1):
+            tried, to_beat = self._quickly(K), rows[chosen - 1][1] + self._min_gain
+            better = [one for one in tried if one.n_regions == K and one.score > to_beat]
+            best = _highest(better or tried)
+            rows.append((K, best.score, best.n_regions))
+            chosen = K if better else chosen
+            if chosen + _PATIENCE == K:
+                break
+        columns = map(np.array, zip(*rows, strict=True))
+        return chosen, dict(zip(("K", "score", "n_regions"), columns, strict=True))
+
+    def useful(self, K: int) -> tuple[int, Model]:
+        """How many of K components are worth sampling, and under which model.
+
+        A spare component would only wander among the others, and keep the chains from agreeing.
+        """
+        model, best = self._problem.model, self._preferred(self._each_chain(K))
+        for fewer in range(max(best.n_regions, 2), K):
+            if _highest(self._quickly(fewer)).score > best.score - self._min_gain * (K - fewer):
+                K, best = fewer, self._preferred(self._each_chain(fewer))
+                break
+        if best.score > self._min_gain:
+            return K, model
+        return (K, model.loosened()) if self._is_woven(best) else (1, model)
+
+    def _each_chain(self, K: int) -> list[Candidate]:
+        if K not in self._found:
+            tried = [self._settled(K, [recipe] * LANES) for recipe in RECIPES]
+            self._found[K] = [self._preferred(own) for own in zip(*tried, strict=True)]
+        return self._found[K]
+
+    def _quickly(self, K: int) -> list[Candidate]:
+        """Each recipe once, rather than once for each chain."""
+        fours = (RECIPES[first : first + LANES] for first in range(0, len(RECIPES), LANES))
+        return [candidate for four in fours for candidate in self._settled(K, four)]
+
+    def _settled(self, K: int, recipes: list[Recipe]) -> list[Candidate]:
+        self._bar.update()
+        streams = chains.streams(*self._key, 2, K, *map(RECIPES.index, recipes))
+        return settle(self._problem, K, self._starts.labels(K, recipes), streams)
+
+    def _preferred(self, candidates: Sequence[Candidate]) -> Candidate:
+        best = _highest(candidates)
+        if best.score > self._min_gain:
+            return best
+        return max(filter(self._is_woven, candidates), key=lambda one: one.fit, default=best)
+
+    def _is_woven(self, candidate: Candidate) -> bool:
+        """Whether a split looks like clouds of similar dimension that run through each other.
+
+        Those are all boundary, so they score below no split at all and melt away at the usual
+        coupling. Their mark is a fit far above chance.
+        """
+        floor = self._min_gain + _WOVEN_FIT_PER_POINT * self._problem.n
+        return self._may_loosen and candidate.fit > max(floor, _WOVEN_FIT_PER_CUT * candidate.cut)
 
 
-def starting_labels(problem: Problem, K: int, seed: int, number: int, bar: Any) -> Array:
-    """(n, 4) labels for the group of this number. Each chain searches on its own."""
-    xp = problem.backend.xp
-    if K == 1:
-        return xp.zeros((problem.n, LANES), xp.uint8)
-    starts = Starts(problem, chains.streams(seed, number, 1), _SCALES)
-    tried = []
-    for trial, recipe in enumerate(RECIPES):
-        labels = starts.labels(K, [recipe] * LANES)
-        tried.append(_settled(problem, K, labels, chains.streams(seed, number, 2, trial)))
-        bar.update()
-    return xp.stack([_best(own).labels for own in zip(*tried, strict=True)], axis=1)
-
-
-def _best(candidates: tuple[Candidate, ...]) -> Candidate:
-    best = max(candidates, key=lambda candidate: candidate.score)
-    if best.score > _MIN_GAIN:
-        return best
-    # Clouds that interpenetrate are all boundary, and lose to no split at all. The caller asked
-    # for regions, so take a split that held together if its fit pays for part of that boundary.
-    paying = [one for one in candidates if one.fit > _MIN_PAID * one.cut]
-    return max(paying, key=lambda candidate: candidate.fit, default=best)
-
-
-def choose_K(problem: Problem, seed: int, bar: Any) -> tuple[int, dict[str, np.ndarray]]:
-    """The last K whose components all differ clearly and raise the score, and a row for each K."""
-    starts = Starts(problem, chains.streams(seed, 0, 3), _SCALES)
-    rows, chosen = [(1, 0.0, 1)], 1
-    for K in range(2, min(at.MAX_K, problem.n) + 1):
-        tried = []
-        for first in range(0, len(RECIPES), LANES):
-            labels = starts.labels(K, RECIPES[first : first + LANES])
-            tried += _settled(problem, K, labels, chains.streams(seed, K, 4, first))
-            bar.update()
-        to_beat = rows[chosen - 1][1] + _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
-        better = [one for one in tried if one.n_regions == K and one.score > to_beat]
-        best = max(better or tried, key=lambda candidate: candidate.score)
-        rows.append((K, best.score, best.n_regions))
-        chosen = K if better else chosen
-        if chosen + _PATIENCE == K:
-            break
-    columns = map(np.array, zip(*rows, strict=True))
-    return chosen, dict(zip(("K", "score", "n_regions"), columns, strict=True))
-
-
-def _settled(problem: Problem, K: int, labels: Array, streams: np.ndarray) -> list[Candidate]:
-    """Run four starts briefly, and score where they end."""
-    model, n = problem.model, problem.n
-    group = chains.init(problem, K, labels, streams)
-    stepper = chains.Stepper(problem, group)
-    stepper.step(_SETTLING_SWEEPS, exact=False)
-    labels = group.labels[:n].copy()
-    if not model.published:  # freeze out the thermal noise, which would blur the scores
-        stepper.step(3, sharpness=2)
-    rows = stepper.step(3, exact=False, sharpness=1 if model.published else 8)
-
-    candidates = []
-    for lane, tallies in enumerate(rows[-1].swapaxes(0, 1)):
-        sizes, evidence = tallies[:, at.SIZE], tallies[:, at.EVIDENCE] / FIXED_POINT
-        groups = distinct_groups(sizes, tallies[:, at.RATIOS] / FIXED_POINT)
-        fit = model.fit(sizes, evidence, n).sum() - model.fit(sizes.sum(), evidence.sum(), n)
-        unclear = 0.0
-        for pooled in [] if model.published else groups:
-            apart = model.fit(sizes[pooled], evidence[pooled], n).sum()
-            together = model.fit(sizes[pooled].sum(), evidence[pooled].sum(), n)
-            unclear += apart - together
-        cut = model.coupling * (problem.total_weight - tallies[:, at.AGREEMENT].sum())
-        score = float(fit - cut - (1 - _UNCLEAR_CREDIT) * unclear)
-        candidates.append(Candidate(labels[:, lane], float(fit), float(cut), score, len(groups)))
-    return candidates
+def _highest(candidates: Iterable[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.score)

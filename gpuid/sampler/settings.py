@@ -45,7 +45,7 @@ def make_model(name: str, **options: Any) -> Model:
             raise ValueError(f"{key} applies only to model='published'")
     if model.d_max_mass and "d_max" not in given:
         raise ValueError("d_max_mass needs d_max, the dimension that has the mass")
-    return model
+    return replace(model, may_loosen=False) if given.keys() & {"q", "zeta"} else model
 
 
 def _number(name: str, value: Any, low: float, high: float) -> float:

@@ -1,0 +1,65 @@
+"""Run a start briefly, and score where it ends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuid.backend import Array
+from gpuid.loops import layout as at
+from gpuid.sampler import chains
+from gpuid.sampler.problem import Problem
+from gpuid.sampler.regions import distinct_groups
+
+_SETTLING_SWEEPS = 24
+CLUMPY_BELOW_D = 3.5  # in so few dimensions, chance clumps of points can pass for regions
+
+
+class Candidate(NamedTuple):
+    labels: Array  # (n,)
+    fit: float  # the nats gained over one region, less what TWO-NN does not confirm
+    cut: float  # the nats lost on edges between components
+    n_regions: int  # whose dimensions differ clearly
+
+    @property
+    def score(self) -> float:
+        return self.fit - self.cut
+
+
+def settle(problem: Problem, K: int, labels: Array, streams: np.ndarray) -> list[Candidate]:
+    """A candidate for each column of the (n, 4) labels."""
+    group = chains.init(problem, K, labels, streams)
+    stepper = chains.Stepper(problem, group)
+    rows = stepper.step(_SETTLING_SWEEPS, exact=False)
+    settled = group.labels[: problem.n].copy()
+    if not problem.model.published:  # freeze out the thermal noise, which would blur the scores
+        stepper.step(3, sharpness=2)
+        rows = stepper.step(3, sharpness=8)
+    return [_scored(problem, settled[:, lane], rows[-1, :, lane]) for lane in range(at.LANES)]
+
+
+def _scored(problem: Problem, labels: Array, tallies: np.ndarray) -> Candidate:
+    model, sizes = problem.model, tallies[:, at.SIZE]
+    evidence, ratios = tallies[:, [at.EVIDENCE, at.RATIOS]].T / at.FIXED_POINT
+
+    def gain(components: list[int] | slice) -> float:
+        own = sizes[components], evidence[components]
+        pooled = model.fit(own[0].sum(), own[1].sum(), problem.n)
+        return float(model.fit(*own, problem.n).sum() - pooled)
+
+    # Chance clumps fool twenty neighbours but not the nearest two.
+    groups = distinct_groups(sizes, ratios)
+    unconfirmed = sum(
+        gain(group) * (1 - _confirmed(sizes[group], evidence[group], ratios[group]))
+        for group in groups
+        if sizes[group].sum() < CLUMPY_BELOW_D * ratios[group].sum()
+    )
+    cut = model.coupling * float(problem.total_weight - tallies[:, at.AGREEMENT].sum())
+    return Candidate(labels, gain(slice(None)) - unconfirmed, cut, len(groups))
+
+
+def _confirmed(sizes: np.ndarray, evidence: np.ndarray, ratios: np.ndarray) -> float:
+    """How much, from 0 to 1, of the components' contrast in evidence their log mu repeats."""
+    deep, near = (
+        sums / sizes / max(sums.sum() / sizes.sum(), 1e-9) - 1 for sums in (evidence, ratios)
+    )
+    return float(np.clip((sizes * deep * near).sum() / max((sizes * deep**2).sum(), 1e-9), 0, 1))

@@ -1,0 +1,116 @@
+"""The parallel sampler against exact enumeration, with errors in Monte Carlo standard errors."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpuid.backend import to_host
+from gpuid.loops import layout as at
+from gpuid.sampler import chains
+from gpuid.sampler.model import POTTS, PUBLISHED
+from tests import enumeration
+from tests.problems import dense, neighbours, problem_on, random_group
+
+LIMIT = 4.5  # standard errors; each test makes about 20 comparisons
+N = 10
+# One cloud: with two, a few rare but long-lived states would make the error bars unreliable.
+X = np.random.default_rng(3).normal(size=(N, 5))
+LISTS = neighbours(X, 6)
+
+MODELS = {
+    "defaults": PUBLISHED,
+    "one link": replace(PUBLISHED, q=1, zeta=0.7),
+    "plain mixture": replace(PUBLISHED, zeta=0.5),
+    "other priors": replace(PUBLISHED, d_prior=(4, 0.7), p_prior=5),
+    "sparse": replace(PUBLISHED, p_prior=0.1),
+    "truncated": replace(PUBLISHED, d_prior=(2, 0.2), d_max=2.5),
+    "point mass": replace(PUBLISHED, d_prior=(2, 0.2), d_max=3.0, d_max_mass=0.4),
+    "sampled zeta": replace(PUBLISHED, zeta_prior=(3, 1.5)),
+}
+
+
+def draw(device, model, K, n_blocks, exact=True):
+    problem = problem_on(device, LISTS, model)
+    stepper = chains.Stepper(problem, random_group(problem, K))
+    stepper.step(at.RING, exact=exact)
+    return np.stack([stepper.step(at.RING, exact=exact) for _ in range(n_blocks)]).swapaxes(2, 3)
+
+
+def features(sizes, agreeing):
+    """Statistics that ignore the components' names: the largest size, and the edges that agree."""
+    largest = [sizes.max(axis=-1) == size for size in range(-(-N // sizes.shape[-1]), N + 1)]
+    return [*largest, agreeing]
+
+
+def worst_error(sampled, exact):
+    """The largest miss, with errors from the means of 32 stretches of the chains."""
+    errors = []
+    for values, truth in zip(sampled, exact, strict=True):
+        means = np.moveaxis(values, 2, 0).reshape(32, -1).mean(axis=1)
+        floor = np.sqrt(truth / values.size) if values.dtype == bool else 1e-12
+        errors.append(abs(means.mean() - truth) / max(means.std(ddof=1) / np.sqrt(32), floor))
+    return max(errors)
+
+
+def published_error(rows, model, K):
+    z, weight, d, zeta = enumeration.published(model, K, *LISTS)
+    sizes = np.stack([(z == k).sum(axis=1) for k in range(K)], axis=1)
+    agreeing = (z[:, LISTS[0][:, : model.q]] == z[:, :, None]).sum(axis=(1, 2))
+    expected_p = (model.p_prior + sizes) / (K * model.p_prior + N)
+    exact = [*features(sizes, agreeing), (d * sizes).sum(1), d.sum(1), (expected_p * sizes).sum(1)]
+
+    drawn, parameters = rows[..., at.SIZE], rows[..., at.N_TALLIES :]
+    sampled = features(drawn, rows[..., at.AGREEMENT].sum(axis=-1))
+    sampled += [
+        (parameters[..., at.DIMENSION] * drawn).sum(-1),
+        parameters[..., at.DIMENSION].sum(-1),
+    ]
+    sampled.append((np.exp(parameters[..., at.LOG_WEIGHT]) * drawn).sum(-1))
+    if model.zeta_prior:
+        sampled.append(parameters[..., at.ZETA].sum(axis=-1))
+        exact.append(zeta)
+    return worst_error(sampled, [weight @ values for values in exact])
+
+
+def blocks_for(device):
+    return 512 if device == "cpu" else 24  # the host runs kernels slowly
+
+
+@pytest.mark.parametrize("K", [2, 3])
+def test_published_model_matches_enumeration_only_with_the_correction(device, K):
+    rows = draw(device, PUBLISHED, K, blocks_for(device))
+    assert published_error(rows, PUBLISHED, K) < LIMIT
+    uncorrected = draw(device, PUBLISHED, K, blocks_for(device), exact=False)
+    assert published_error(uncorrected, PUBLISHED, K) > LIMIT
+
+
+@pytest.mark.parametrize("name", list(MODELS)[1:])
+def test_options_match_their_own_posterior_and_not_the_default_one(name):
+    rows = draw("cpu", MODELS[name], 2, 1024)
+    assert published_error(rows, MODELS[name], 2) < LIMIT
+    assert published_error(rows, PUBLISHED, 2) > LIMIT
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_kernels_draw_what_the_cpu_draws(cupy, name):
+    """So the long runs above hold for the kernels too."""
+    on_gpu, on_cpu = (draw(device, MODELS[name], 3, 1) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-8, atol=1e-8)
+
+
+def test_default_model_matches_enumeration(device):
+    model = replace(POTTS, q=3, shells=5, zeta=0.56)
+    graph = problem_on(device, LISTS, model).graph
+    places = to_host(graph.places)
+    weights = dense(graph.edges)[np.ix_(places, places)]
+    rows = draw(device, model, 2, blocks_for(device))
+    sampled = features(rows[..., at.SIZE], rows[..., at.AGREEMENT].sum(axis=-1))
+
+    def error(coupling):
+        z, weight = enumeration.potts(model, 2, coupling * weights, LISTS[1])
+        agreeing = ((z[:, :, None] == z[:, None, :]) * weights).sum(axis=(1, 2)) / 2
+        exact = features(np.stack([N - z.sum(axis=1), z.sum(axis=1)], axis=1), agreeing)
+        return worst_error(sampled, [weight @ values for values in exact])
+
+    assert error(model.coupling) < LIMIT < error(1.5 * model.coupling)

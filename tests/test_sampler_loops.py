@@ -1,0 +1,149 @@
+"""The graph's and the sampler's loops, against plain NumPy."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from gpuid.backend import select_backend, to_host
+from gpuid.graph.edges import BALANCED_UNIT, balanced, link
+from gpuid.loops import layout as at
+from gpuid.loops.layout import LANES, Field
+from gpuid.sampler import chains
+from gpuid.sampler.model import POTTS, PUBLISHED
+from tests.problems import dense, problem_on, random_group, with_hub
+
+pytestmark = pytest.mark.kernels
+
+N = 403
+LISTS = with_hub(N, 20)
+MODELS = pytest.mark.parametrize("model", [POTTS, PUBLISHED], ids=lambda model: model.name)
+
+
+def edges_on(device, q=3):
+    return link(select_backend(device).asarray(LISTS[0]), q)
+
+
+def test_links_count_each_direction(device):
+    expected = np.zeros((N, N), int)
+    expected[np.arange(N)[:, None], LISTS[0][:, :3]] = 1
+    np.testing.assert_array_equal(dense(edges_on(device)), expected + expected.T)
+    assert expected[:, 0].sum() > 255  # past a byte, and past the kernels' hub threshold
+
+
+def test_balancing_is_symmetric_and_tames_the_hub(device):
+    plain, weights = dense(edges_on(device, 6)), dense(balanced(edges_on(device, 6), 6))
+    np.testing.assert_array_equal(weights, weights.T)
+    np.testing.assert_array_equal(weights > 0, plain > 0)
+    assert weights.sum(axis=1).mean() == pytest.approx(12 * BALANCED_UNIT, rel=0.25)
+    assert weights[0].sum() / weights.sum() < plain[0].sum() / plain.sum() / 3
+
+
+@pytest.mark.parametrize("neighbours", [LISTS[0][:, :3], np.arange(1, 41) + np.arange(41)[:, None]])
+def test_colouring_is_the_greedy_one(device, neighbours):
+    """The second graph is complete, and needs more colours than a word has bits."""
+    backend, n = select_backend(device), len(neighbours)
+    edges = link(backend.asarray(neighbours % n), neighbours.shape[1])
+    priorities = np.random.default_rng(0).permutation(n).astype(np.uint32)
+    adjacent, expected = dense(edges) > 0, np.full(n, -1)
+    for point in np.argsort(priorities):
+        expected[point] = min(set(range(n)) - set(expected[adjacent[point]]))
+    colours = backend.loops("graph").greedy_colours(edges, backend.asarray(priorities))
+    np.testing.assert_array_equal(to_host(colours), expected)
+
+
+def test_layout_renumbers_the_graph_colour_by_colour(device):
+    graph = problem_on(device, LISTS, PUBLISHED, np.random.default_rng(0).permutation(N)).graph
+    rows, weights = to_host(graph.rows), dense(graph.edges)
+    np.testing.assert_array_equal(weights, dense(edges_on(device))[np.ix_(rows, rows)])
+    assert all(not weights[a:b, a:b].any() for a, b in pairwise(graph.colours))
+
+
+def test_diffusion(device):
+    backend, edges = select_backend(device), edges_on(device)
+    values = np.random.default_rng(0).integers(2**25, size=(N, LANES), dtype=np.int32)
+    weights = dense(edges)
+    strength = weights.sum(axis=1, keepdims=True)
+    moved = backend.loops("graph").diffuse(edges, backend.asarray(values))
+    np.testing.assert_array_equal(
+        to_host(moved), (3 * weights @ values + values * strength) // (4 * strength)
+    )
+
+
+def label_uniforms(salts, keys):
+    x = (salts[:, None] ^ keys[0]) * np.uint32(0x7FEB352D)
+    x = ((x ^ x >> 15) + keys[1]) * np.uint32(0x846CA68B)
+    return (((x ^ x >> 16) * np.uint32(0x9E3779B1) >> 9) + 0.5) / 2**23
+
+
+def oracle_sweep(problem, labels, field):
+    """Redraw the labels colour by colour in float64, with the same random numbers."""
+    labels, weights = labels.copy(), dense(problem.graph.edges)
+    offset, slope, coupling, keys = map(to_host, field)
+    evidence, uniforms = (
+        to_host(problem.points.evidence),
+        label_uniforms(to_host(problem.points.salts), keys),
+    )
+    for a, b in pairwise(problem.graph.colours):
+        support = np.stack([weights[a:b] @ (labels == k) for k in range(len(offset))], axis=1)
+        bits = offset - slope * evidence[a:b, None, None].astype(float) + coupling * support
+        running = np.exp2(bits - bits.max(axis=1, keepdims=True)).cumsum(axis=1)
+        labels[a:b] = (running < uniforms[a:b, None] * running[:, -1:]).sum(axis=1)
+    return labels
+
+
+@MODELS
+@pytest.mark.parametrize("K", [1, 3, 9, 32])
+def test_a_sweep_draws_the_labels_that_the_oracle_draws(device, model, K):
+    problem = problem_on(device, LISTS, model)
+    xp, group = problem.backend.xp, random_group(problem, K)
+    group.labels[: N // 2] = 0  # so that the hub's support overflows a byte
+    group = chains.init(problem, K, group.labels[:N], chains.streams(1))
+    group.settings[at.COUNTING], group.settings[at.CORRECTED] = 1, 0
+    shapes = (K, LANES), (K, LANES), LANES
+    field = Field(
+        *(xp.zeros(shape, xp.float32) for shape in shapes), xp.zeros((2, LANES), xp.uint32)
+    )
+    before = to_host(group.labels)[:N].copy()
+    graph = problem.graph
+    problem.backend.loops("sampler").sweeper(
+        graph.edges, problem.points, graph.colours, group, field
+    )(1)
+
+    np.testing.assert_array_equal(to_host(group.labels)[:N], oracle_sweep(problem, before, field))
+    np.testing.assert_array_equal(
+        to_host(group.visits)[:, :N], before == np.arange(K)[:, None, None]
+    )
+    assert not to_host(group.visits)[:, N:].any()
+
+
+@MODELS
+def test_tallies_follow_the_labels_through_refusals(device, model, monkeypatch):
+    if device == "cuda":  # so that a block takes several tiles
+        monkeypatch.setattr(select_backend(device).loops("sampler"), "MAX_BLOCKS", 2)
+    problem = problem_on(device, LISTS, replace(model, zeta=0.9))
+    group = random_group(problem, 4)
+    rows = chains.Stepper(problem, group).step(8)
+    assert rows[-1, ..., at.N_TALLIES + at.REJECTIONS].any() == model.published
+    kept, fresh = (
+        to_host(group.tallies),
+        chains.init(problem, 4, group.labels[:N], chains.streams(0)),
+    )
+    np.testing.assert_array_equal(kept[..., :3], to_host(fresh.tallies)[..., :3])
+    labels, weights = to_host(group.labels)[:N], dense(problem.graph.edges)
+    agreeing = ((labels[:, None] == labels) * weights[..., None]).sum(axis=(0, 1)) // 2
+    np.testing.assert_array_equal(kept[..., at.AGREEMENT].sum(axis=0), agreeing)
+
+
+def test_label_uniforms_are_even_and_independent():
+    problem = problem_on("cpu", LISTS, PUBLISHED)
+    keys = np.random.default_rng(0).integers(2**32, size=(2, 20000), dtype=np.uint32)
+
+    def worst_correlation(salts):
+        uniforms = label_uniforms(salts, keys)
+        assert np.abs(uniforms.mean(axis=1) - 0.5).max() < 5 / np.sqrt(12 * 20000)
+        return np.abs(np.corrcoef(uniforms) - np.eye(N)).max() * np.sqrt(20000)
+
+    salts = problem.graph.salts
+    assert worst_correlation(salts) < 5.5 < worst_correlation(np.r_[salts[1:], salts[1]])
