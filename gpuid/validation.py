@@ -48,7 +48,7 @@ def as_array(X: Any, name: str = "X") -> Array:
             "or metric='precomputed' if it is a graph of distances"
         )
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X.data
+        X = np.ma.filled(X.astype(np.float64), np.nan) if np.ma.is_masked(X) else X.data
     if hasattr(X, "columns") and hasattr(X, "to_numpy"):
         X = _frame_values(X, name)
     if hasattr(X, "detach"):  # torch

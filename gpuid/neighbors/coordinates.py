@@ -201,14 +201,15 @@ class Coordinates(Source):
         blocks = list(row_pieces(self.n_rows if rows is None else len(rows), 1, size))
         for piece in row_pieces(len(places), 1, size):
             chosen = pick(queries, places[piece])
-            block_queries, best = take_rows(Q, chosen), None
+            block_queries, k = take_rows(Q, chosen), out.indices.shape[1]
+            best: Lists | None = None
             for block in blocks:
                 data = take_rows(self.X, pick(rows, block))
                 own = window.select(chosen, pick(rows, block))
                 if len(blocks) == 1:
                     yield from self._fill(out, places[piece], block_queries, data, own)
                     continue
-                k, reach = out.indices.shape[1], None if best is None else best.distances[:, -1]
+                reach = None if best is None else best.distances[:, -1]
                 found = search_block(
                     block_queries, data, k, self.metric, own, self.backend, self.engine, reach
                 ).shifted(block.start)

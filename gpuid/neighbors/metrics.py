@@ -67,7 +67,7 @@ class Metric:
         if self.name not in CHORDS:
             return backend.asarray(backend_of(X).xp.ascontiguousarray(X, dtype=dtype))
         unit = xp.empty(X.shape, dtype)
-        for rows in row_pieces(*X.shape, elements=2**17 if xp is np else 2**24):
+        for rows in row_pieces(len(X), X.shape[1], 2**17 if xp is np else 2**24):
             piece = unit[rows]
             piece[...] = backend.asarray(X[rows], dtype)
             # A power of two keeps the squares in range, and rounds nothing.

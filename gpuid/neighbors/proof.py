@@ -18,7 +18,8 @@ from gpuid.neighbors.repeats import early_copies
 from gpuid.neighbors.window import Window
 from gpuid.validation import row_pieces
 
-_WIDEST = 1024  # candidates for one row, past which comparing it with every row is as quick
+_BLURRED = 0.9995  # a floor this far below the k-th distance is more than a tie
+_WIDEST = 2048  # candidates for one row, past which comparing it with every row is as quick
 _QUICK = 2**24  # coordinates that are compared sooner than a search is set up
 _WORTH_FLOAT64 = 2**31  # coordinates that take as long to compare as another loop to compile
 _FEW = 32  # rows that are compared with every other sooner than a tree is built
@@ -37,56 +38,85 @@ def proven_rows(
 
     A query needs no neighbour that is farther than its ``reach``.
     """
-    backend = backend_of(data)
-    xp, loops, k = backend.xp, backend.loops("search"), out.indices.shape[1]
-
-    def needed(rows: Array) -> Array:
-        last = out.distances[rows, k - 1]
-        return last if reach is None else xp.minimum(last, reach[rows])
-
-    def attempt(engine: Engine, width: int, rows: Array | None) -> Iterator[Array]:
-        nonlocal doubtful
-        if rows is None:
-            proposals = engine.propose(queries, width, window, reach)
-        else:
-            proposals = engine.propose(queries[rows], width, window.select(rows), needed(rows))
-        # The built-in engine has applied the window already.
-        failed, unapplied = (
-            [],
-            replace(window, width=-1) if isinstance(engine, TreeEngine) else window,
-        )
-        for batch, candidates, floor in proposals:
-            batch = batch if rows is None else rows[batch]
-            loops.rank(queries, batch, data, candidates, periods, unapplied, out)
-            proven = (needed(batch) < floor) | (floor == np.inf)
-            failed.append(batch[~proven])
-            yield batch[proven]
-        doubtful = xp.concatenate(failed)
-
-    def more_than(work: int) -> bool:
-        return len(doubtful) > _FEW and len(doubtful) * data.size > max(work, loops.DIRECT_WORK)
-
-    doubtful = xp.arange(len(queries))
-    if len(doubtful) * data.size > loops.DIRECT_WORK:
+    search, k = _Search(queries, data, periods, window, out, reach), out.indices.shape[1]
+    if len(queries) * data.size > search.loops.DIRECT_WORK:
         engine = make_engine()
-        yield from attempt(engine, k, None)
+        yield from search.attempt(engine, k, first=True)
 
-    # Late copies of a much repeated row lose every tie, and would crowd out the other candidates.
-    useful = None
-    if more_than(_QUICK):
+    useful, width = None, 2 * k + 32
+    if search.costs_more_than(_QUICK):
+        # Late copies of a much repeated row lose every tie, and crowd out the other candidates.
         useful = early_copies(data, k + window.most_left_out)
         if useful is not None or not isinstance(engine, TreeEngine) or engine.frame.has_bet:
             del engine  # its memory first
-            engine = TreeEngine(data, periods, np.float32, useful, bold=False)
-        yield from attempt(engine, 2 * k + 32, doubtful)
-    if more_than(_WORTH_FLOAT64):
+            engine = TreeEngine(data, periods, useful, bold=False)
+        yield from search.attempt(engine, width)
+    if search.costs_more_than(_WORTH_FLOAT64) and search.n_blurred > _FEW:
         del engine
-        engine = TreeEngine(data, periods, np.float64, useful, bold=False)
-        yield from attempt(engine, 2 * k + 32, doubtful)
-    if more_than(_QUICK) and 2 * k + 32 < _WIDEST < len(data) // 8:
-        yield from attempt(engine, _WIDEST, doubtful)
-    if len(doubtful):
-        everything = (xp.arange(len(data)) if useful is None else useful).astype(np.int32)[None]
-        for piece in row_pieces(len(doubtful), data.size, 2**28 if xp is np else 2**35):
-            loops.rank(queries, doubtful[piece], data, everything, periods, window, out)
-            yield doubtful[piece]
+        centre = queries[search.doubtful[len(search.doubtful) // 2]]
+        engine = TreeEngine(data, periods, useful, bold=False, dtype=np.float64, centre=centre)
+        yield from search.attempt(engine, width)
+    while search.costs_more_than(_QUICK) and (width := 3 * width) < min(_WIDEST, len(data) // 16):
+        yield from search.attempt(engine, width)
+    yield from search.compare_with_all(useful)
+
+
+class _Search:
+    """The queries that are still ``doubtful``, and the ways to settle them."""
+
+    def __init__(
+        self,
+        queries: Array,
+        data: Array,
+        periods: Array | None,
+        window: Window,
+        out: Lists,
+        reach: Array | None,
+    ) -> None:
+        self.queries, self.data, self.periods = queries, data, periods
+        self.window, self.out, self.reach = window, out, reach
+        self.xp, self.loops = backend_of(data).xp, backend_of(data).loops("search")
+        self.doubtful = self.xp.arange(len(queries))
+        self.n_blurred = 0  # of them, those that rounding leaves in doubt, and not just a tie
+
+    def costs_more_than(self, work: int) -> bool:
+        """Whether comparing the doubtful queries with every row would."""
+        n = len(self.doubtful)
+        return n > _FEW and n * self.data.size > max(work, self.loops.DIRECT_WORK)
+
+    def attempt(self, engine: Engine, width: int, first: bool = False) -> Iterator[Array]:
+        rows, window = self.doubtful, self.window
+        if first:
+            proposals = engine.propose(self.queries, width, window, self.reach)
+        else:
+            own = self.queries[rows], width, window.select(rows), self._needed(rows)
+            proposals = engine.propose(*own)
+        if isinstance(engine, TreeEngine):  # which has applied the window already
+            window = replace(window, width=-1)
+        failed, self.n_blurred = [], 0
+        for batch, candidates, floor in proposals:
+            batch = batch if first else rows[batch]
+            self._rank(batch, candidates, window)
+            needed = self._needed(batch)
+            proven = (needed < floor) | (floor == np.inf)
+            failed.append(batch[~proven])
+            if len(failed[-1]):
+                self.n_blurred += int((floor < _BLURRED * needed).sum())
+            yield batch[proven] if len(failed[-1]) else batch
+        self.doubtful = self.xp.concatenate(failed)
+
+    def compare_with_all(self, rows: Array | None) -> Iterator[Array]:
+        """Or with some ``rows`` of the data, outside which no neighbour lies."""
+        work = 2**28 if self.xp is np else 2**35  # between two chances to interrupt
+        for piece in row_pieces(len(self.doubtful), self.data.size, work):
+            rows = self.xp.arange(len(self.data)) if rows is None else rows
+            self._rank(self.doubtful[piece], rows.astype(np.int32)[None], self.window)
+            yield self.doubtful[piece]
+
+    def _rank(self, rows: Array, candidates: Array, window: Window) -> None:
+        self.loops.rank(self.queries, rows, self.data, candidates, self.periods, window, self.out)
+
+    def _needed(self, rows: Array) -> Array:
+        """The distance within which no row may have been missed."""
+        last = self.out.distances[:, -1][rows]
+        return last if self.reach is None else self.xp.minimum(last, self.reach[rows])

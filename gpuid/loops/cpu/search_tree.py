@@ -10,7 +10,7 @@ from gpuid.loops.cpu.jit import inner, loop
 from gpuid.loops.cpu.search_exact import frozen
 from gpuid.loops.cpu.search_scan import PANEL
 
-_GRAIN = 2**17  # elements that are worth a thread
+_GRAIN = 2**18  # elements that are worth a thread
 _SUBTREE = 2**16  # rows that one call splits all the way down
 _PROBES = 24  # rows from which a run's widest axis is judged; more for long runs
 
@@ -31,7 +31,7 @@ def shift_rows(
     the sum of the absolute angles before wrapping, and the least way to half a period after it.
     """
     rows, how = frozen(rows), (columns.view(np.uint64), centre, periods, scale, far)
-    grain = max(1, 2 * _GRAIN // rows.shape[1])
+    grain = max(1, _GRAIN // rows.shape[1])
     run_ranges(lambda a, b: _shift_rows(rows[a:b], *how, out[a:b], lengths[a:b]), len(rows), grain)
 
 
@@ -56,7 +56,7 @@ def fill_leaves(
     points: np.ndarray, order: np.ndarray, panels: np.ndarray, corners: np.ndarray
 ) -> None:
     """Copy ``points[order]`` to panels, padded with the last, and find each leaf's corners."""
-    grain = max(1, 2 * _GRAIN * len(corners) // panels.size)
+    grain = max(1, _GRAIN * len(corners) // panels.size)
     run_ranges(lambda a, b: _fill(points, order, panels, corners, a, b), len(corners), grain)
 
 
@@ -119,7 +119,7 @@ def _select(keys: Any, order: Any, low: int, high: int, middle: int) -> None:
             keys[at], order[at] = keys[edge], order[edge]
             keys[edge], order[edge] = key, row
             edge += np.uint64((key < pivot) | (equal_too & (key == pivot)))
-        cut = np.int64(edge)
+        cut: Any = np.int64(edge)
         if equal_too and cut >= middle:
             return
         # A pivot that is the least key moves nothing, so its equals are moved next.

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_intrinsic = intrinsic(prefer_literal=True)
+_intrinsic: Any = intrinsic(prefer_literal=True)
 _INT32 = ir.IntType(32)
 
 
@@ -231,10 +231,20 @@ def _rearranging(order: Callable[[int, int], list[int]]) -> Any:
     return rearrange
 
 
-# As np.repeat(v, n), np.tile(v, n) and v.reshape(n, -1).T.ravel()
+# As np.repeat(v, n) and np.tile(v, n)
 repeat = _rearranging(lambda lanes, n: [i // n for i in range(lanes * n)])
 tile = _rearranging(lambda lanes, n: list(range(lanes)) * n)
-transpose = _rearranging(lambda lanes, n: [i % n * (lanes // n) + i // n for i in range(lanes)])
+
+
+@intrinsic
+def interleave(typer: Any, a: Any, b: Any) -> Any:
+    """``a[0], b[0], a[1], b[1]`` and so on."""
+    lanes = [i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, ir.VectorType(_INT32, len(lanes))(lanes))
+
+    return Vector(a.dtype, len(lanes))(a, b), emit
 
 
 @intrinsic

@@ -19,14 +19,13 @@ class TreeEngine:
         self,
         data: Array,
         periods: Array | None,
-        dtype: Any = np.float32,
         rows: Array | None = None,
-        bold: bool = True,
+        **frame: Any,
     ) -> None:
-        """Index ``data``, or only some of its ``rows``, in a `Frame` that may be ``bold``."""
+        """Index ``data``, or only some of its ``rows``, with some keywords of `Frame.fit`."""
         backend, chosen = backend_of(data), data if rows is None else data[rows]
         self.loops, self.data = backend.loops("search"), data if rows is None else None
-        self.frame = Frame.fit(chosen, periods, dtype, bold=bold)
+        self.frame = Frame.fit(chosen, periods, **frame)
         self.own = self.frame.embed(chosen)
         leaf_size = self.loops.leaf_size(self.frame.width)
         if len(chosen) < self.loops.SORT_FROM:
@@ -39,7 +38,7 @@ class TreeEngine:
         self, queries: Array, k: int, window: Window, reach: Array | None
     ) -> Iterator[Proposal]:
         xp, own = backend_of(queries).xp, queries is self.data
-        points, errors, clearance = self.own if own else self.frame.embed(queries)
+        points, errors, clearance, _ = self.own if own else self.frame.embed(queries, self.own)
         order = self.order if own else tree_order(points, self.tree.leaf_size)
         if clearance is not None:  # a pair across a seam spans the clearance of both its rows
             clearance = clearance + self.own.clearance.min()  # type: ignore[union-attr]

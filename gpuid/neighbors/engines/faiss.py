@@ -39,15 +39,18 @@ class FaissEngine:
     def __init__(self, data: Array, periods: Array | None) -> None:
         self.faiss, self.backend, self.data = import_module("faiss"), backend_of(data), data
         self.frame = Frame.fit(data, periods, turn=False)
-        self.features, self.errors = self._embed(data)
+        self.own = self.frame.embed(data)
+        self.features = on_circles(self.own.points, self.frame.own_periods)
         self.resources: Any = None
 
     def propose(
         self, queries: Array, k: int, window: Window, reach: Array | None
     ) -> Iterator[Proposal]:
         xp = self.backend.xp
-        own = queries is self.data
-        features, errors = (self.features, self.errors) if own else self._embed(queries)
+        own, periods = queries is self.data, self.frame.own_periods
+        points, errors, *_ = self.own if own else self.frame.embed(queries, self.own)
+        features = self.features if own else on_circles(points, periods)
+        errors = errors + circle_slop(periods)
         # FAISS knows no window, and chords rank the candidates only roughly.
         wanted = k * (1 if self.frame.periods is None else 2) + _SPARE + window.most_left_out
         width = min(wanted, len(self.features), _MOST_CANDIDATES)
@@ -58,11 +61,6 @@ class FaissEngine:
             if width == len(self.features):
                 floor[...] = np.inf
             yield Proposal(xp.arange(rows.start, rows.stop), candidates.astype(np.int32), floor)
-
-    def _embed(self, rows: Array) -> tuple[Array, Array]:
-        points, errors, _ = self.frame.embed(rows)
-        periods = self.frame.own_periods
-        return on_circles(points, periods), errors + circle_slop(periods)
 
     def _rows_per_call(self) -> int:
         return _CALL[self.backend] // self.features.size

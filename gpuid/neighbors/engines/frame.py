@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuid.backend import Array, backend_of, to_host
+from gpuid.backend.threads import run_tasks
+from gpuid.neighbors.engines.blas import single_threaded_blas
 from gpuid.neighbors.metrics import wrapped
 from gpuid.validation import row_pieces
 
-_WIDEST = 2048  # columns whose principal axes are found
+_WIDEST = 1536  # columns whose principal axes are found
 _MANY = 1500  # rows whose search takes long enough to repay a look for flat directions
 _SKETCH = 48  # directions that a quick look for a flat subspace tries
 _NEGLIGIBLE = 1e-11  # a share of the variance that is only rounding
@@ -23,6 +25,7 @@ class Embedded(NamedTuple):
     points: Array  # (n, width)
     errors: Array  # (n,) a bound on how far rounding has moved each point
     clearance: Array | None  # (n,) when unrolled: a lower bound on the true way to any seam
+    wrapping: float  # the part of the errors that grows with the turns that angles had made
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,25 +46,20 @@ class Frame:
         dtype: Any = np.float32,
         turn: bool = True,
         bold: bool = True,
+        centre: Array | None = None,
     ) -> "Frame":
         """With ``turn``, the widest directions come first.
 
         A ``bold`` frame bets on a sample: it drops flat directions, and unrolls angles that keep
         clear of their seams. Where the bet is lost, proofs fail.
         """
-        backend = backend_of(data)
-        n_rows, n_columns = data.shape
+        backend, (n_rows, n_columns) = backend_of(data), data.shape
         affordable = turn and 2 < n_columns <= min(n_rows // 20, _WIDEST)
-        size = (
-            min(max(256, 4 * n_columns), n_rows // 4) if affordable else 48 + min(n_rows // 32, 256)
-        )
-        sample = to_host(data[:: max(1, n_rows // size)]).astype(np.float64)
-        centre = np.sort(sample[:: -(-len(sample) // 15)], axis=0)
-        centre = centre[len(centre) // 2]  # a median, which outliers do not drag away
+        size = min(n_rows // 4, max(256, 4 * n_columns)) if affordable else min(n_rows // 16, 256)
+        sample = to_host(data[:: max(1, n_rows // max(size, _SKETCH))]).astype(np.float64)
         cycles = None if periods is None else to_host(periods)
-        if cycles is not None:
-            centre = _circular_centre(sample, centre, cycles)
-        sample = wrapped(sample - centre, cycles)
+        middle = _middle(sample, cycles) if centre is None else to_host(centre).astype(np.float64)
+        sample = wrapped(sample - middle, cycles)
         reach = float(np.abs(sample).max()) or 1.0
         if cycles is not None:  # so that no angle is ever clipped
             reach = max(reach, cycles[np.isfinite(cycles)].max(initial=0) * 4 / _FAR)
@@ -69,19 +67,20 @@ class Frame:
         axes, columns, unrolled = None, np.arange(n_columns), False
         if turn and n_columns > 2:
             sample *= scale
-            if cycles is not None and bold and affordable and n_columns > 8:
-                unrolled = _keeps_clear(sample[:512], cycles * scale)
-            sample -= sample.mean(axis=0)
-            plain = cycles is None or unrolled
-            if plain and bold and n_columns > 2 * _SKETCH and n_rows > _MANY:
-                axes = _flat_axes(sample)
-            if plain and affordable and axes is None:
-                axes = _principal_axes(sample, may_drop=bold)
+            with single_threaded_blas(16 < n_columns <= 256):
+                if cycles is not None and bold and affordable and n_columns > 8:
+                    unrolled = _keeps_clear(sample[:512], cycles * scale)
+                sample -= sample.mean(axis=0)
+                plain = cycles is None or unrolled
+                if plain and bold and n_columns > 2 * _SKETCH and n_rows > _MANY:
+                    axes = _flat_axes(sample)
+                if plain and affordable and axes is None:
+                    axes = _principal_axes(sample, may_drop=bold)
             if axes is None:
                 columns = _widest_first(sample)
         axes = None if axes is None else backend.asarray(axes)
-        centre, columns = backend.asarray(centre), backend.asarray(columns)
-        return cls(centre, scale, axes, columns, periods, dtype, unrolled)
+        middle, columns = backend.asarray(middle), backend.asarray(columns)
+        return cls(middle, scale, axes, columns, periods, dtype, unrolled)
 
     @property
     def width(self) -> int:
@@ -102,25 +101,33 @@ class Frame:
     def has_bet(self) -> bool:
         return self.unrolled or self.width < len(self.centre)
 
-    def embed(self, rows: Array) -> Embedded:
+    def embed(self, rows: Array, data: Embedded | None = None) -> Embedded:
+        """Rows that are to be searched against themselves, or against ``data``."""
         backend, n = backend_of(rows), len(rows)
         xp, shift = backend.xp, backend.loops("search").shift_rows
         points, lengths = xp.empty((n, self.width), self.dtype), xp.empty((n, 3))
         how = self.columns, self.centre, self.periods, self.scale, _FAR
+
+        def turn(piece: slice) -> None:
+            moved = xp.empty(rows[piece].shape)
+            shift(rows[piece], *how, moved, lengths[piece])
+            points[piece] = moved @ self.axes
+
         if self.axes is None:
             shift(rows, *how, points, lengths)
+        elif xp is np:  # pieces are too small for `shift` to use threads of its own
+            with single_threaded_blas(rows.size > 2**14):
+                run_tasks(turn, row_pieces(n, rows.shape[1], 2**17))
         else:
-            for piece in row_pieces(*rows.shape, elements=2**19 if xp is np else 2**24):
-                moved = xp.empty(rows[piece].shape)
-                shift(rows[piece], *how, moved, lengths[piece])
-                points[piece] = moved @ self.axes
+            for piece in row_pieces(n, rows.shape[1], 2**24):
+                turn(piece)
         relative = self.roundoff + 2.0**-52 * (len(self.centre) + 2) * self.width**0.5
         if self.periods is None:
-            return Embedded(points, lengths[:, 0] * relative, None)
-        # Going round the seam rounds too, and wrapping does in proportion to the angle before it.
-        errors = lengths[:, 0] * (6 * relative) + lengths[:, 1] * 2.0**-50
+            return Embedded(points, lengths[:, 0] * relative, None, 0.0)
+        wrapping = max(float(lengths[:, 1].max()) * 2.0**-50, data.wrapping if data else 0)
+        errors = lengths[:, 0] * (6 * relative) + wrapping  # going round the seam rounds too
         clearance = self.floor(xp.square(lengths[:, 2]), errors) if self.unrolled else None
-        return Embedded(points, errors, clearance)
+        return Embedded(points, errors, clearance, wrapping)
 
     def floor(self, squares: Array, errors: Array) -> Array:
         """The least true distance from a query, of rows at this squared distance in the frame."""
@@ -144,8 +151,12 @@ class Frame:
         return 2.5 * errors + 2 * np.sqrt(self.width * float(np.finfo(self.dtype).tiny))
 
 
-def _circular_centre(sample: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """Centre each periodic column on its mean direction, so that few points lie at the seam."""
+def _middle(sample: np.ndarray, periods: np.ndarray | None) -> np.ndarray:
+    """A median, which outliers do not drag away; for angles, opposite the emptier side."""
+    few = np.sort(sample[:: -(-len(sample) // 15)], axis=0)
+    centre = few[len(few) // 2]
+    if periods is None:
+        return centre
     angles = wrapped(sample[::4] - centre, periods) / periods * (2 * np.pi)
     mean = np.arctan2(np.sin(angles).sum(axis=0), np.cos(angles).sum(axis=0))
     return centre + mean / (2 * np.pi) * np.where(np.isinf(periods), 0, periods)
