@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import gpuid.backend
-from gpuid.backend import CPU, CUDA, devices, memory, nvml, select_backend
+from gpuid.backend import CPU, CUDA, devices, memory, nvml, select_backend, threads
 from gpuid.progress import progress_bar
 
 GB = 10**9
@@ -136,3 +136,12 @@ def test_progress_shows_only_where_tqdm_is_installed(monkeypatch, capsys, has_tq
         bar.update(3)
     assert bar.n == 3
     assert ("Counting" in capsys.readouterr().err) == has_tqdm
+
+
+def test_tasks_keep_their_order_and_an_error_stops_them(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    assert threads.run_ranges(lambda a, b: (a, b), 7, 3) == [(0, 3), (3, 6), (6, 7)]
+    started = []
+    with pytest.raises(ZeroDivisionError):
+        threads.run_tasks(lambda task: started.append(task) or 1 / 0, range(100))
+    assert len(started) <= 3

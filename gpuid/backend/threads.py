@@ -5,10 +5,11 @@ which none of Numba's own threading layers is on every machine.
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba import config
 
@@ -32,7 +33,30 @@ def run_tasks(work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> list[Ou
     tasks = list(tasks)
     if len(tasks) < 2 or thread_count() == 1:
         return [work(task) for task in tasks]
-    return list(_pool(thread_count(), os.getpid()).map(work, tasks))
+    outcomes: list[Any] = [None] * len(tasks)
+    waiting = deque(enumerate(tasks))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    place, task = waiting.popleft()
+                except IndexError:
+                    return
+                outcomes[place] = work(task)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, no further task starts
+
+    # The caller works too: it is awake already, and that halves the cost of a short round.
+    pool = _pool(thread_count() - 1, os.getpid())
+    helpers = [pool.submit(drain) for _ in range(min(thread_count(), len(tasks)) - 1)]
+    try:
+        drain()
+    finally:
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return outcomes
 
 
 def run_ranges(work: Callable[[int, int], Outcome], n: int, grain: int) -> list[Outcome]:
