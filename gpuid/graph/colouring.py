@@ -8,8 +8,8 @@ from gpuid.backend import Array, backend_of, to_host
 from gpuid.graph.edges import take_rows
 from gpuid.loops.layout import Edges
 
-_WINDOW_BITS = 11  # points are sorted by degree among this many that lie close together
-_DEGREE_BITS = 5
+_WINDOW_BITS = 13  # points are sorted by degree among this many that lie close together
+_DEGREE_BITS = 6
 
 
 @dataclass(frozen=True)

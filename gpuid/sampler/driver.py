@@ -19,9 +19,9 @@ from gpuid.sampler.runs import Run
 from gpuid.sampler.search import Search
 from gpuid.storage import Checkpoint
 
-_FIRST_DRAWS = 256
-_MOST_DRAWS = 2048
-_MOST_UPDATES = 2**29  # of one chain in one round: rounds stop doubling here
+_ROUNDS = (256, 512)  # draws
+_LONG_ROUNDS = (1024, 2048)
+_LONG_ROUND_UPDATES = 2**26  # the most that one may cost a chain
 _UPDATES_PER_LEG = 2**24  # of one chain, between chances to save and to show progress
 
 Advance = Callable[[list[Run], int, bool, bool], list[Run]]
@@ -67,9 +67,8 @@ def _phases(problem: Problem, schedule: Schedule) -> list[_Phase]:
     n_warmup = schedule.n_warmup
     if n_warmup is None:
         n_warmup = 4 * RING if problem.model.published else RING
-    lengths = [schedule.n_draws or _FIRST_DRAWS]
-    while not schedule.n_draws and 2 * lengths[-1] <= min(_MOST_DRAWS, _MOST_UPDATES // problem.n):
-        lengths.append(2 * lengths[-1])
+    affordable = [length for length in _LONG_ROUNDS if length * problem.n <= _LONG_ROUND_UPDATES]
+    lengths = [schedule.n_draws] if schedule.n_draws else [*_ROUNDS, *affordable]
     warmup = [_Phase(n_warmup // 2, False, False), _Phase(n_warmup - n_warmup // 2, False, True)]
     return warmup + [_Phase(length, True, True) for length in lengths]
 

@@ -7,7 +7,8 @@ import numpy as np
 from gpuid.backend import Array, to_host
 from gpuid.graph.ratios import variance_inflation
 from gpuid.loops import layout as at
-from gpuid.sampler import alignment, diagnostics
+from gpuid.sampler import diagnostics
+from gpuid.sampler.alignment import matchings
 from gpuid.sampler.model import Model
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.regions import MIN_SIZE, distinct_groups
@@ -97,15 +98,15 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
 
 def _aligned(problem: Problem, runs: list[Run], n_chains: int) -> tuple[Array, np.ndarray, float]:
     """Summed visits (K, n), the trace (chain, draw, K, column), and the chains' least overlap."""
-    sample = problem.sample(alignment.SAMPLE)
+    sample = problem.sample
     traces = [np.concatenate(run.rows) for run in runs]
     n_draws = min(map(len, traces))  # they differ only after Ctrl-C
-    pooled = problem.backend.xp.zeros_like(runs[0].totals[0])
+    pooled = problem.backend.xp.zeros(runs[0].totals.shape[:2], np.uint32)
     rows, shares = [], []
     for chain in range(n_chains):
         number, lane = divmod(chain, at.LANES)
-        totals = runs[number].totals[lane]
-        order = alignment.matching(pooled[:, sample], totals[:, sample])
+        totals = runs[number].totals[:, :, lane]
+        (order,) = matchings(pooled[:, sample][..., None], totals[:, sample][..., None])
         for k, own in enumerate(order.tolist()):
             pooled[k] += totals[own]
         rows.append(traces[number][:n_draws, order, lane])

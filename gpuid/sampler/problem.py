@@ -9,6 +9,8 @@ from gpuid.graph.ratios import log_ratios, shell_sums
 from gpuid.loops.layout import FIXED_POINT, PADDING, Points
 from gpuid.sampler.model import Model
 
+_SAMPLE = 2**14  # points that choose the starts' cuts and align the labels
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -17,6 +19,7 @@ class Problem:
     model: Model
     graph: ColouredGraph
     points: Points
+    sample: Array  # some points at random, or all; neither they nor their order follow the layout
     total_weight: int  # of all edges
     log_mu: Array  # (n,) in the original numbering
     nearest: Array  # (n, 1) in the original numbering
@@ -28,13 +31,6 @@ class Problem:
     @property
     def backend(self) -> Backend:
         return backend_of(self.graph.rows)
-
-    def sample(self, size: int) -> Array:
-        """About ``size`` points at random, or all. They do not depend on the layout, nor their order."""
-        xp, places = self.backend.xp, self.graph.places
-        if size >= self.n:
-            return places
-        return places[self.graph.salts[places] < xp.uint32(2**32 * size // self.n)]
 
 
 def prepare(
@@ -56,4 +52,9 @@ def prepare(
     evidence, ratios = shell_sums(distances, model.shells), log_ratios(distances)
     points = Points(fixed(evidence), fixed(ratios), padded(graph.salts))
     total_weight = int(graph.edges.weights.sum(dtype=xp.int64)) // 2
-    return Problem(model, graph, points, total_weight, ratios, indices[:, :1].astype(xp.int32))
+    sample = graph.places
+    if len(sample) > _SAMPLE:
+        sample = sample[graph.salts[sample] < xp.uint32(2**32 * _SAMPLE // len(sample))]
+    return Problem(
+        model, graph, points, sample, total_weight, ratios, indices[:, :1].astype(xp.int32)
+    )

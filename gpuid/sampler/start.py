@@ -15,7 +15,6 @@ from gpuid.loops.layout import FIXED_POINT, LANES
 from gpuid.sampler.problem import Problem
 
 _BINS = 48
-_SAMPLE = 2**14  # points that choose the cuts
 _JITTER = 0.3  # in log evidence: about as large as the evidence's own noise
 
 
@@ -35,7 +34,7 @@ class Starts:
 
     def __init__(self, problem: Problem, streams: np.ndarray, scales: set[int]) -> None:
         self._problem, graph, xp = problem, problem.graph, problem.backend.xp
-        self._rows = problem.sample(_SAMPLE)
+        self._rows = problem.sample
         self._edges = take_rows(graph.edges, self._rows)
         self._evidence = to_host(problem.points.evidence[self._rows]) / FIXED_POINT
         self._sources = to_host(rows_of(self._edges))

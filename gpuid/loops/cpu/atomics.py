@@ -18,21 +18,19 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def increment(typer: Any, counters: Any, index: Any) -> Any:
-    """Add one to an int64 and return its old value. Earlier writes become visible first."""
+def add(typer: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 and return its old value. Earlier writes become visible first."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        one = context.get_constant(types.int64, 1)
-        return builder.atomic_rmw(
-            "add", _element(context, builder, signature, args), one, "seq_cst"
-        )
+        counter = _element(context, builder, signature, args)
+        return builder.atomic_rmw("add", counter, args[2], "seq_cst")
 
-    return types.int64(counters, types.intp), emit
+    return types.int64(counters, types.intp, types.int64), emit
 
 
 @intrinsic
 def read(typer: Any, counters: Any, index: Any) -> Any:
-    """Read an int64 that another thread may be incrementing."""
+    """Read an int64 that another thread may be adding to."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)

@@ -16,54 +16,82 @@ from gpuid.loops.layout import LANES, Edges, Field, Group, Points
 
 BATCH = 8
 WIDTH = BATCH * LANES
-_SQUARE = BATCH * BATCH
+_PAIR = 2 * LANES
 _LABEL_OF_LANE = np.arange(WIDTH, dtype=np.uint8) // LANES
 
 
 class Scratch(NamedTuple):
     """One thread's working space."""
 
-    by_point: Array  # (BATCH * BATCH,) uint32: a byte for each point, label and chain
-    by_label: Array  # (WIDTH * BATCH,) uint8: the same, transposed
+    pairs: Array  # (BATCH * WIDTH,) uint8: by pair of points, label, point and chain
     support: Array  # (K, WIDTH) int32: the weight of the neighbours that have each label
     running: Array  # (K, WIDTH) float32: log-weights, then cumulative weights
     drawn: Array  # (WIDTH,) int32
 
 
 @inner
+def _with_edge(sums: Any, edges: Edges, words: Array, edge: np.uint64, wanted: Any) -> Any:
+    """Add an edge's weight to the bytes, one for each label and chain, that its far end matches."""
+    theirs = simd.bitcast(simd.splat(words[np.uint32(edges.neighbors[edge])], BATCH), np.uint8)
+    weight = simd.where(theirs == wanted, simd.splat(edges.weights[edge], WIDTH), 0)
+    return simd.add_saturating(sums, weight)
+
+
+@inner
+def _keep_pair(scratch: Scratch, slot: int, one: Any, other: Any) -> int:
+    """Store two points' bytes label by label. Returns a bit for each of the two if any is full."""
+    pair = simd.interleave(simd.bitcast(one, np.uint32), simd.bitcast(other, np.uint32))
+    simd.store(scratch.pairs, slot * WIDTH, simd.bitcast(pair, np.uint8))
+    return 3 << slot if simd.bits(simd.maximum(one, other) == 255) else 0
+
+
+@inner
 def _gather_support(edges: Edges, words: Array, first: int, count: int, scratch: Scratch) -> None:
     """Sum edge weights in bytes, eight labels at a time, and redo a hub whose byte fills up."""
     offsets, neighbors, weights = edges
-    support, hubs = scratch.support, 0
+    support, hubs, zero = scratch.support, 0, simd.splat(np.uint8(0), WIDTH)
+    begin = np.uint64(offsets[np.uint64(first)])
+    degree = np.uint64(offsets[np.uint64(first + 1)]) - begin
+    even = count == BATCH
+    if even:
+        degrees = simd.load(offsets, first + 1, BATCH) - simd.load(offsets, first, BATCH)
+        even = simd.bits(degrees == degree) == 2**BATCH - 1
     for base in range(0, len(support), BATCH):
         wanted = simd.load(_LABEL_OF_LANE, 0, WIDTH) + base
-        for slot in range(count):
-            sums = simd.splat(np.uint8(0), WIDTH)
-            for edge in range(
-                np.uint64(offsets[first + slot]), np.uint64(offsets[first + slot + 1])
-            ):
-                theirs = simd.bitcast(
-                    simd.splat(words[np.uint32(neighbors[edge])], BATCH), np.uint8
-                )
-                weight = simd.where(theirs == wanted, simd.splat(weights[edge], WIDTH), 0)
-                sums = simd.add_saturating(sums, weight)
-            simd.store(scratch.by_point, slot * BATCH, simd.bitcast(sums, np.uint32))
-            if simd.bits(sums == 255):
-                hubs |= 1 << slot
-        by_label = simd.transpose(simd.load(scratch.by_point, 0, _SQUARE), BATCH)
-        simd.store(scratch.by_label, 0, simd.bitcast(by_label, np.uint8))
-        for k in range(min(BATCH, len(support) - base)):
-            sums_of_label = simd.load(scratch.by_label, k * WIDTH, WIDTH)
-            simd.store(support, (base + k) * WIDTH, simd.convert(sums_of_label, np.int32))
+        if even:  # the usual case, since points are sorted by degree: four rows in step
+            for slot in range(0, BATCH, 4):
+                a = b = c = d = zero
+                row = begin + np.uint64(slot) * degree
+                for edge in range(row, row + degree):
+                    a = _with_edge(a, edges, words, edge, wanted)
+                    b = _with_edge(b, edges, words, edge + degree, wanted)
+                    c = _with_edge(c, edges, words, edge + degree + degree, wanted)
+                    d = _with_edge(d, edges, words, edge + degree + degree + degree, wanted)
+                hubs |= _keep_pair(scratch, slot, a, b) | _keep_pair(scratch, slot + 2, c, d)
+        else:
+            a = zero
+            for slot in range(count):
+                b = zero
+                for edge in range(
+                    np.uint64(offsets[first + slot]), np.uint64(offsets[first + slot + 1])
+                ):
+                    b = _with_edge(b, edges, words, edge, wanted)
+                a = a if slot & 1 else b
+                hubs |= _keep_pair(scratch, slot & -2, a, b)
+        for k in range(base, min(base + BATCH, len(support))):
+            for slot in range(0, BATCH, 2):
+                sums = simd.load(scratch.pairs, slot * WIDTH + (k - base) * _PAIR, _PAIR)
+                simd.store(support, k * WIDTH + slot * LANES, simd.convert(sums, np.int32))
+    hubs &= (1 << count) - 1
     while hubs:
         slot = trailing_zeros(hubs)
         hubs &= hubs - 1
         for k in range(len(support)):
             simd.store(support, k * WIDTH + slot * LANES, simd.splat(np.int32(0), LANES))
-        for link in range(offsets[first + slot], offsets[first + slot + 1]):
-            word = np.int64(words[neighbors[link]])
+        for edge in range(np.uint64(offsets[first + slot]), np.uint64(offsets[first + slot + 1])):
+            word, weight = np.int64(words[np.uint32(neighbors[edge])]), weights[edge]
             for lane in range(LANES):
-                support[word >> 8 * lane & 0xFF, slot * LANES + lane] += weights[link]
+                support[word >> 8 * lane & 0xFF, slot * LANES + lane] += weight
 
 
 @inner

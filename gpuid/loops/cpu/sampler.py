@@ -1,7 +1,7 @@
 """Whole Gibbs sweeps on CPU threads."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,45 +14,50 @@ from gpuid.loops.cpu.labels import BATCH, WIDTH, Scratch, update_labels
 from gpuid.loops.cpu.parameters import begin_sweep, settle
 from gpuid.loops.layout import Edges, Field, Group, Points
 
-_POINTS_PER_THREAD = 1500
+_POINTS_PER_THREAD = 2000
+_PIECE = 32 * BATCH  # points claimed at a time
 _CELLS = at.LANES * at.N_TALLIES
-_CLAIMED, _FINISHED, _OPEN = 0, 16, 32  # counters, on cache lines of their own
+_CACHE_LINE = 16  # counters
+
+
+class _Team(NamedTuple):
+    """What threads share during one call. A phase is one colour of one sweep."""
+
+    colours: Array  # bounds
+    words: Array  # the labels, as one uint32 a point
+    previous: Array  # the words before the present phase
+    changes: Array  # (thread, K + 1, LANES, N_TALLIES); the spare row parts the cache lines
+    claimed: Array  # (thread, phase + _CACHE_LINE): pieces claimed of each thread's share
+    finished: Array  # (phase,) points done
+    opened: Array  # [0]: phases that may begin; [1]: threads that have arrived
 
 
 def sweeper(
     edges: Edges, points: Points, colours: tuple[int, ...], group: Group, field: Field
 ) -> Callable[[int], None]:
     """A function that runs so many sweeps of a group. Colour c is ``colours[c]:colours[c + 1]``."""
-    n, K = colours[-1], len(group.tallies)
-    n_threads = max(1, min(thread_count(), n // _POINTS_PER_THREAD))
-    length = BATCH * min(max(n // (256 * n_threads), 16), 256)
-    pieces = np.array(
-        [
-            (start, min(start + length, stop), colour)
-            for colour, (first, stop) in enumerate(pairwise(colours))
-            for start in range(first, stop, length)
-        ]
+    K, n_threads = (
+        len(group.tallies),
+        max(1, min(thread_count(), colours[-1] // _POINTS_PER_THREAD)),
     )
-    first_pieces = np.searchsorted(pieces[:, 2], np.arange(len(colours)))
     words = group.labels.view(np.uint32).ravel()
-    previous = np.empty_like(words)
-    # The spare row keeps two threads' changes off one cache line.
     changes = np.zeros((n_threads, K + 1, at.LANES, at.N_TALLIES), np.int64)
-    shared = edges, points, group, field, words, previous, pieces, first_pieces, changes
+    lasting = np.array(colours), words, np.empty_like(words), changes
 
-    def work(thread: int, n_sweeps: int, counters: Array) -> None:
+    def work(team: _Team, thread: int) -> None:
         scratch = Scratch(
-            np.zeros(BATCH * BATCH, np.uint32),
             np.zeros(BATCH * WIDTH, np.uint8),
             np.zeros((K, WIDTH), np.int32),
             np.zeros((K, WIDTH), np.float32),
             np.zeros(WIDTH, np.int32),
         )
-        _sweep(*shared, thread, n_sweeps, counters, scratch, np.zeros(1, np.uint64))
+        _sweep(edges, points, group, field, team, thread, scratch, np.zeros(1, np.uint64))
 
     def run(n_sweeps: int) -> None:
-        counters = np.zeros(48, np.int64)
-        run_tasks(lambda thread: work(thread, n_sweeps, counters), range(n_threads))
+        n_phases = n_sweeps * (len(colours) - 1)
+        shapes = (n_threads, n_phases + _CACHE_LINE), n_phases, _CACHE_LINE
+        team = _Team(*lasting, *(np.zeros(shape, np.int64) for shape in shapes))
+        run_tasks(lambda thread: work(team, thread), range(n_threads))
 
     return run
 
@@ -63,57 +68,66 @@ def _sweep(
     points: Points,
     group: Group,
     field: Field,
-    words: Array,
-    previous: Array,
-    pieces: Array,
-    first_pieces: Array,
-    changes: Array,
+    team: _Team,
     thread: int,
-    n_sweeps: int,
-    counters: Array,
     scratch: Scratch,
     rng: Array,
 ) -> None:
-    """One thread's share of some sweeps.
+    """One thread's part in some sweeps.
 
-    Threads claim pieces in order, and wait only for pieces already claimed, so any number of them
-    finishes the job. A sweep has one phase for the parameters, then one for each colour.
+    A thread takes its own share of each colour, which stays in its cache, and then helps with the
+    others'. It waits only for work already begun, so any number of threads finishes the job.
+    Whoever ends a phase does the serial steps and opens the next.
     """
-    n_tasks, n_phases = len(pieces) + 1, len(first_pieces)
+    n_colours, n_threads, n_phases = len(team.colours) - 1, len(team.changes), len(team.finished)
+    phase, opens_next = np.int64(-1), atomics.add(team.opened, 1, 1) == 0
     while True:
-        sweep, task = divmod(atomics.increment(counters, _CLAIMED), n_tasks)
-        if sweep >= n_sweeps:
+        if opens_next:
+            if (phase + 1) % n_colours == 0 and phase + 1 < n_phases:
+                begin_sweep(group, field, rng)
+            atomics.add(team.opened, 0, 1)
+        phase = _next_open_phase(team.opened, phase)
+        if phase == n_phases:
             return
-        colour = pieces[task - 1, 2] if task else -1
-        spins = 0
-        while atomics.read(counters, _OPEN) <= sweep * n_phases + colour:
-            spins += 1
-            if spins > 4000:
-                atomics.give_way()
 
-        if task == 0:
-            begin_sweep(group, field, rng)
-        else:
-            start, stop = pieces[task - 1, 0], pieces[task - 1, 1]
-            if group.settings[at.CORRECTED]:
-                for point in range(np.uint64(start), np.uint64(stop)):
-                    previous[point] = words[point]
-            update_labels(edges, points, group, field, words, start, stop, changes[thread], scratch)
-
-        if atomics.increment(counters, _FINISHED) == sweep * n_tasks + first_pieces[colour + 1]:
-            if task:
-                start, stop = (
-                    pieces[first_pieces[colour], 0],
-                    pieces[first_pieces[colour + 1] - 1, 1],
+        colour, done = phase % n_colours, 0
+        first, last = team.colours[colour], team.colours[colour + 1]
+        share = -((first - last) // (n_threads * BATCH)) * BATCH
+        for turn in range(n_threads):
+            owner = (thread + turn) % n_threads
+            end = min(first + (owner + 1) * share, last)
+            while True:
+                start = first + owner * share + atomics.add(team.claimed[owner], phase, 1) * _PIECE
+                if start >= end:
+                    break
+                stop = min(start + _PIECE, end)
+                if group.settings[at.CORRECTED]:
+                    for point in range(np.uint64(start), np.uint64(stop)):
+                        team.previous[point] = team.words[point]
+                changes = team.changes[thread]
+                update_labels(
+                    edges, points, group, field, team.words, start, stop, changes, scratch
                 )
-                _close_colour(group, changes, colour, words[start:stop], previous[start:stop], rng)
-            atomics.increment(counters, _OPEN)
+                done += stop - start
+
+        opens_next = done > 0 and atomics.add(team.finished, phase, done) + done == last - first
+        if opens_next:
+            _close_colour(group, team, colour, rng)
 
 
 @inner
-def _close_colour(
-    group: Group, changes: Array, colour: int, words: Array, previous: Array, rng: Array
-) -> None:
+def _next_open_phase(opened: Array, after: int) -> int:
+    spins = 0
+    while atomics.read(opened, 0) - 1 == after:
+        spins += 1
+        if spins > 4000:
+            atomics.give_way()
+    return atomics.read(opened, 0) - 1
+
+
+@inner
+def _close_colour(group: Group, team: _Team, colour: int, rng: Array) -> None:
+    changes = team.changes
     for thread in range(1, len(changes)):
         for cell in range(0, changes[0].size, _CELLS):
             total = simd.load(changes[0], cell, _CELLS) + simd.load(changes[thread], cell, _CELLS)
@@ -122,5 +136,5 @@ def _close_colour(
     for cell in range(0, changes.size, _CELLS):
         simd.store(changes, cell, simd.splat(np.int64(0), _CELLS))
     if refused:
-        for point in range(len(words)):
-            words[point] ^= (words[point] ^ previous[point]) & refused
+        for point in range(np.uint64(team.colours[colour]), np.uint64(team.colours[colour + 1])):
+            team.words[point] ^= (team.words[point] ^ team.previous[point]) & refused
