@@ -1,6 +1,6 @@
 """What reading and writing add to a run: ``python -m benchmarks.workflows``.
 
-Each row is a fresh process, so reading and writing pay for their imports, as they do in the command.
+Each row is a fresh process, so reading and writing pay for their imports, as in the command.
 """
 
 import multiprocessing

@@ -15,7 +15,8 @@ _BaseEstimator: Any = require("sklearn.base", "sklearn").BaseEstimator
 class _Estimator(_BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.positive_only = inputs.sparse = self.metric == "precomputed"
         return tags
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -24,11 +25,12 @@ class _Estimator(_BaseEstimator):
         if is_lists or isinstance(X, NeighborGraph | DistinctNeighbors):
             if reset:
                 for name in ("n_features_in_", "feature_names_in_"):
-                    vars(self).pop(name, None)
+                    self.__dict__.pop(name, None)
             return X
-        shape = getattr(X, "shape", ())
-        if len(shape) != 2 or 0 in shape:  # in scikit-learn's own words
-            X = _validation.check_array(X, ensure_all_finite=False)
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        least = 2 if reset else 1
+        if len(shape) != 2 or 0 in shape or shape[0] < least:  # in scikit-learn's own words
+            X = _validation.check_array(X, ensure_all_finite=False, ensure_min_samples=least)
         return _validation.validate_data(self, X, reset=reset, skip_check_array=True)
 
 

@@ -9,6 +9,7 @@ from gpuid.cli.console import messages, without_native_output
 from gpuid.cli.parser import build_parser
 
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
+_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 text, facts = getattr(commands, command)(options)
         except KeyboardInterrupt:
             logging.getLogger("gpuid").error("gpuid: interrupted")
-            return 130
+            return _INTERRUPTED
         except _EXPECTED as error:
             if debug:
                 raise
@@ -33,4 +34,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):  # Greek letters, on a console that lacks them
         sys.stdout.reconfigure(errors="replace")
     print(json.dumps(facts) if as_json else text)
-    return 0
+    return _INTERRUPTED if facts.get("settings", {}).get("interrupted") else 0

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import gpuid
-from gpuid.backend import devices, select_backend, to_host
+from gpuid.backend import CUDA, devices, select_backend, to_host
 from gpuid.cli.inputs import read_inputs, read_variables
 from gpuid.neighbors import distinct_neighbors
-from gpuid.neighbors.blocks import choose_engine
+from gpuid.neighbors.blocks import choose_engine, faiss_obstacle
 
 Options = dict[str, Any]
 Outcome = tuple[str, dict[str, Any]]
@@ -95,5 +95,9 @@ def demo(options: Options) -> Outcome:
 
 def info(options: Options) -> Outcome:
     facts = devices.describe()
-    engine = choose_engine("auto", select_backend("auto"))
-    return f"{devices.summary(facts)}\nSearch engine: {engine}", {**facts, "engine": engine}
+    backend = select_backend("auto")
+    engine = choose_engine("auto", backend)
+    obstacle = faiss_obstacle(backend) if backend is CUDA else None
+    text = f"{devices.summary(facts)}\nSearch engine: {engine}"
+    text += f" (no FAISS, because {obstacle})" if obstacle else ""
+    return text, {**facts, "engine": engine, "why_no_faiss": obstacle}

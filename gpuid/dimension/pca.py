@@ -87,7 +87,7 @@ def _centred_pieces(X: Array, name: str, period: Any, backend: Backend) -> Itera
     periods = metric.periods_on(backend)
 
     def pieces() -> Iterator[Array]:
-        for rows in row_pieces(*X.shape, elements=2**20):
+        for rows in row_pieces(len(X), X.shape[1], elements=2**20):
             yield metric.prepare(X[rows], backend).astype(xp.float64)
 
     origin = next(pieces())[0]

@@ -18,6 +18,7 @@ class TwoNNResult:
     """One intrinsic dimension ``d``, with an ``interval`` that covers with probability ``level``.
 
     ``log_mu`` holds log(r₂/r₁) of the ``n_points`` distinct rows, in the order of the input.
+    ``stride`` is above 1 when ``exclude_window="auto"`` has thinned closely spaced frames.
     """
 
     d: float
@@ -28,6 +29,7 @@ class TwoNNResult:
     n_repeats: int
     metric: str
     exclude_window: int
+    stride: int
     log_mu: Array = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -38,6 +40,7 @@ class TwoNNResult:
         low, high = self.interval
         repeats = f", {self.n_repeats:,} repeated rows merged" if self.n_repeats else ""
         window = f", exclude_window={self.exclude_window}" if self.exclude_window else ""
+        window += f", one frame in {self.stride}" if self.stride > 1 else ""
         return (
             f"TWO-NN ({self.method}): d = {self.d:.2f}, {100 * self.level:g}% interval "
             f"{low:.2f} to {high:.2f} ({self.n_points:,} points{repeats}{window})"
@@ -103,6 +106,7 @@ def twonn(
         neighbors.n_repeats,
         neighbors.metric,
         neighbors.exclude_window,
+        neighbors.stride,
         neighbors.output_backend.asarray(log_mu),
     )
 

@@ -30,9 +30,17 @@ def why_not_a_feature(name: str, values: np.ndarray) -> str | None:
     for kind, pattern in _NAMED.items():
         if pattern.fullmatch(name):
             return kind
+    if name.lower() == "t" and rises(values):
+        return "time"
     if _counts(values[:_HEAD]) and _counts(values):
         return "a counter"
     return "an index" if _is_shuffled_index(values) else None
+
+
+def rises(values: np.ndarray) -> bool:
+    """Whether a column rises from the start, as time does. A restart may set it back."""
+    head = values[:_HEAD]
+    return len(head) >= 10 and head.dtype.kind in "iufM" and np.mean(head[1:] > head[:-1]) >= 0.9
 
 
 def _counts(values: np.ndarray) -> bool:
@@ -41,7 +49,8 @@ def _counts(values: np.ndarray) -> bool:
         return False
     steps = np.diff(values.astype(np.float64))
     usual = np.median(steps)
-    if (steps >= 1).all() and not (steps % 1).any():
+    # Larger uneven steps are a measurement by which the table was sorted.
+    if (steps >= 1).all() and not (steps % 1).any() and usual <= 10:
         return True
     return bool(usual != 0 and np.mean(np.abs(steps - usual) <= 0.05 * abs(usual)) >= 0.9)
 
@@ -71,7 +80,7 @@ def _matches(names: Sequence[str], item: str | int) -> Sequence[str]:
     if re.fullmatch(r"-?\d+", text):
         return [names[int(text)]] if -len(names) <= int(text) < len(names) else []
     if ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", text):
-        return names[slice(*(end and int(end) for end in ends.groups()))]
+        return names[int(ends[1] or 0) : int(ends[2] or len(names))]
     if "," in text:
         return choose(names, text.split(","))
     return [name for name in names if fnmatchcase(name, text)]

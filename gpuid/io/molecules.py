@@ -85,15 +85,18 @@ def _pair_distances(xyz: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 def dihedrals(solute: Solute, first_frame: Any, kind: str) -> Measure:
     """The dihedral angles whose four atoms are all selected, in radians."""
     md = require("mdtraj", "md")
+    selected, xyz = set(solute.selected), solute.positions(first_frame, solute.atoms)[0]
     names, quartets, stretched = [], [], []
     for angle in _DIHEDRALS[kind]:
         for quartet in getattr(md.geometry, f"indices_{angle}")(solute.topology):
-            longest = md.compute_distances(first_frame, np.c_[quartet[:-1], quartet[1:]]).max()
+            if not selected.issuperset(quartet):
+                continue
+            bonds = np.diff(xyz[np.searchsorted(solute.atoms, quartet)], axis=0)
+            longest = np.linalg.norm(bonds, axis=1).max()
             residues = [solute.topology.atom(i).residue for i in quartet]
             # MDTraj also joins residues across a gap in a chain, or between a .gro file's chains.
             skips = residues[3].resSeq - residues[0].resSeq not in (0, 1)
-            is_gap = longest > (_LONGEST_BOND_NM if skips else _LONGEST_IN_RESIDUE_NM)
-            if np.isin(quartet, solute.selected).all() and not is_gap:
+            if longest <= (_LONGEST_BOND_NM if skips else _LONGEST_IN_RESIDUE_NM):
                 names.append(f"{angle} {residues[1]}")
                 quartets.append(quartet)
                 stretched += names[-1:] * int(longest > _LONGEST_BOND_NM)
@@ -106,11 +109,14 @@ def dihedrals(solute: Solute, first_frame: Any, kind: str) -> Measure:
         f"The atoms of {listing(stretched, 3)} are too far apart to be bonded: "
         "check that the topology lists its atoms in the trajectory's order."
     )
-    return Measure(
-        tuple(names),
-        lambda chunk: md.compute_dihedrals(chunk, np.array(quartets)),
-        (note,) if stretched else (),
-    )
+    atoms, places = np.unique(quartets, return_inverse=True)
+
+    def compute(chunk: Any) -> np.ndarray:
+        # Several times quicker than MDTraj's own handling of the box.
+        whole = md.Trajectory(solute.positions(chunk, atoms), None)
+        return md.compute_dihedrals(whole, places.reshape(-1, 4), periodic=False)
+
+    return Measure(tuple(names), compute, (note,) if stretched else ())
 
 
 def distances(solute: Solute) -> Measure:

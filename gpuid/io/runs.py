@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from gpuid.io.features import as_list, suffix_of
 
 _CHUNK_ATOMS = 1_000_000  # 12 MB of coordinates
 _NM_PER_ANGSTROM = 0.1
+_COUNTABLE = (".xtc", ".trr", ".dcd", ".nc", ".ncdf", ".netcdf", ".h5")
 _WITH_TOPOLOGY = (".pdb", ".gro", ".h5", ".lh5", ".cif", ".pdbx", ".mol2", ".arc", ".gsd")
 
 
@@ -22,6 +23,8 @@ class Run(Protocol):
 
     name: str
     topology: Any
+
+    def n_frames(self) -> int | None: ...
 
     def chunks(self, stride: int, size: int) -> Iterator[Any]: ...
 
@@ -36,13 +39,25 @@ class _FileRun:
     def __init__(self, path: Path, topology: Any) -> None:
         self.name, self.topology = str(path), topology
 
+    def n_frames(self) -> int | None:
+        """None for formats that would have to be read through."""
+        if suffix_of(Path(self.name)) not in _COUNTABLE:
+            return None
+        with self._naming_faults(), require("mdtraj", "md").open(self.name) as file:
+            return len(file)
+
     def chunks(self, stride: int, size: int) -> Iterator[Any]:
         md = require("mdtraj", "md")
-        try:
+        with self._naming_faults():
             for chunk in md.iterload(self.name, chunk=size, stride=stride, top=self.topology):
                 if chunk.n_atoms != self.topology.n_atoms:
                     raise ValueError(f"xyz must be shape of the topology, got {chunk.xyz.shape}")
                 yield chunk
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, OSError, RuntimeError) as error:
             cause = "cannot be read, and may be cut short"
             if "xyz must be shape" in str(error):
@@ -50,14 +65,18 @@ class _FileRun:
             raise ValueError(f"{self.name} {cause} ({error})") from error
 
     def frame(self, index: int) -> Any:
+        md = require("mdtraj", "md")
         if suffix_of(Path(self.name)) == ".gro":  # MDTraj cannot seek in these
-            return next(islice(self.chunks(1, 1), index, None))
-        return require("mdtraj", "md").load_frame(self.name, index, top=self.topology)
+            return md.load(self.name)[index]
+        return md.load_frame(self.name, index, top=self.topology)
 
 
 class _LoadedRun:
     def __init__(self, trajectory: Any, name: str) -> None:
         self.name, self.topology, self._trajectory = name, trajectory.topology, trajectory
+
+    def n_frames(self) -> int | None:
+        return len(self._trajectory)
 
     def chunks(self, stride: int, size: int) -> Iterator[Any]:
         for start in range(0, len(self._trajectory), stride * size):
@@ -70,6 +89,9 @@ class _LoadedRun:
 class _UniverseRun:
     def __init__(self, universe: Any, frames: range, name: str, topology: Any) -> None:
         self.name, self.topology, self._universe, self._frames = name, topology, universe, frames
+
+    def n_frames(self) -> int | None:
+        return len(self._frames)
 
     def chunks(self, stride: int, size: int) -> Iterator[Any]:
         frames = self._frames[::stride]

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuid.backend import CPU, memory
 from gpuid.io import binary
-from gpuid.io.columns import choose, why_not_a_feature
+from gpuid.io.columns import choose, rises, why_not_a_feature
 from gpuid.io.features import Features, as_list, listing, suffix_of
 from gpuid.io.table import Table
 from gpuid.io.text import read_text
@@ -85,13 +85,15 @@ def read_table(
     lengths = [len(table.columns[names[0]]) for table in tables]
     notes = [f"Read {len(X):,} rows of {len(chosen):,} features: {listing(chosen)}."]
     notes += [f"Columns that are not features: {left_out}."] if others else []
+    if columns is None and (rising := [name for name in chosen if rises(first.columns[name])]):
+        notes.append(f"Features that rise from row to row, as a time would: {listing(rising)}.")
     notes += [note for table in tables for note in table.notes]
 
     search: dict[str, Any] = {}
     periods = [first.periods.get(name, np.inf) for name in chosen]
     if np.isfinite(periods).any():
         search.update(metric="periodic", period=np.array(periods))
-    if first.holds_frames or "time" in reasons.values():
+    if first.holds_frames or any(reasons[n] == "time" and rises(first.columns[n]) for n in names):
         search["exclude_window"] = "auto"
     if len(tables) > 1:
         search["trajectory_lengths"] = lengths

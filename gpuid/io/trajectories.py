@@ -112,18 +112,17 @@ def _measure(
     """Each measure over all frames, and the times of each run."""
     size = chunk_size(runs[0].topology.n_atoms, len(measures[0].names))
     pieces: list[list[np.ndarray]] = [[] for _ in measures]
-    times, n_bytes = [], 0
-    with progress_bar("reading", None, " frames", progress) as bar:
+    times = []
+    n_rows = sum(-(-(run.n_frames() or 0) // stride) for run in runs)
+    n_bytes = 2 * 4 * n_rows * len(measures[0].names)  # the pieces, and the same joined
+    memory.require(CPU, n_bytes, f"reading {n_rows:,} frames", "use a stride, or fewer atoms.")
+    with progress_bar("reading", n_rows or None, " frames", progress) as bar:
         for run in runs:
             run_times = []
             for chunk in run.chunks(stride, size):
                 for piece, measure in zip(pieces, measures, strict=True):
                     piece.append(measure.compute(chunk))
                 run_times.append(chunk.time)
-                n_bytes += pieces[0][-1].nbytes  # joining the pieces takes as much again
-                memory.require(
-                    CPU, n_bytes, "joining the frames read so far", "use a stride or fewer atoms."
-                )
                 bar.update(len(chunk))
             times.append(np.concatenate(run_times))
     return [np.concatenate(piece) for piece in pieces], times

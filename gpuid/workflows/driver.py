@@ -56,7 +56,7 @@ def analyze(
 def _variables(features: Features, compare: Any) -> dict[str, Any]:
     """The variables to compare by, checked before the long work."""
     rows = features.rows
-    variables = {}
+    variables: dict[str, Any] = {}
     if isinstance(features, FrameFeatures):
         variables = {name: rows[name] for name in ("native_contacts", "rmsd_nm") if name in rows}
     for name in [compare] if isinstance(compare, str) else compare:

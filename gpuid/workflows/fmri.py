@@ -24,7 +24,7 @@ class VoxelAnalysis(Analysis):
         ``"labels"`` holds region + 1, ``"probabilities"`` has one volume for each region, and
         ``"local_dimension"`` is the posterior mean of each voxel's dimension.
         """
-        maps = {
+        maps: dict[str, np.ndarray] = {
             "labels": to_host(self.result.labels).astype(np.int16) + 1,
             "probabilities": to_host(self.result.probabilities).astype(np.float32),
             "local_dimension": to_host(self.result.local_d).astype(np.float32),

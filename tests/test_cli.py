@@ -1,0 +1,162 @@
+"""The command line, and the files and the report that it writes."""
+
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpuid
+from gpuid.workflows import report
+from tests import samples
+from tests.samples import command
+
+X, TRUTH = samples.two_clouds()
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    return tmp_path
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr(report, "render", lambda *_: {})
+
+
+@pytest.mark.parametrize("name", ["hidalgo", "twonn", "demo", "info"])
+def test_help(capfd, name):
+    status, out, _ = command(capfd, name, "--help")
+    assert status == 0
+    assert out.startswith(f"usage: gpuid {name}")
+
+
+def test_demo_finds_its_clouds(capfd):
+    status, facts, _ = command(capfd, "demo", "--json")
+    assert status == 0
+    assert facts["correct"] > 0.9
+    np.testing.assert_allclose(facts["d"], facts["true_d"], rtol=0.15)
+
+
+def test_info_names_the_device_and_the_engine(capfd):
+    facts = command(capfd, "info", "--json")[1]
+    assert (facts["device"] == "cpu") == bool(facts["why_no_gpu"])
+    assert f"Search engine: {facts['engine']}" in command(capfd, "info")[1]
+
+
+def test_twonn_adds_the_rest_of_its_family(here, capfd):
+    more = "--gride", "--decimation", "--test", "--pca"
+    status, facts, err = command(capfd, "twonn", "x.npy", *more, "--json", "--quiet")
+    assert (status, err) == (0, "")
+    assert facts["d"] == gpuid.twonn(X).d
+    assert facts["gride"] == gpuid.gride(X).to_dict()
+    assert facts["decimation"] == gpuid.decimation(X).to_dict()
+    assert facts["test"]["p_value"] < 0.001
+    assert facts["pca"]["d"] == gpuid.pca_dimension(X).d
+
+
+def test_json_is_all_that_a_real_process_prints(tmp_path):
+    trajectory = samples.folding(200)[0]
+    trajectory.save(tmp_path / "a.dcd")  # whose reader prints from C
+    trajectory[0].save(tmp_path / "a.pdb")
+    arguments = ["twonn", tmp_path / "a.dcd", "--top", tmp_path / "a.pdb", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "gpuid", *arguments],
+        capture_output=True,
+        check=True,
+        cwd=Path(__file__).parents[1],
+    )
+    assert json.loads(done.stdout)["metric"] == "periodic"
+    assert b"Read 200 frames" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("hidalgo x.npy", 2, "-o/--out"),
+        ("hidalgo x.npy -K many -o out", 2, "whole number or 'auto'"),
+        ("hidalgo y.npy -o out", 1, "y.npy does not exist"),
+        ("hidalgo x.npy -o x.npy/out", 1, "is a file"),
+        ("hidalgo x.npy -o out --mask x.npy", 1, "--mask is for fMRI runs"),
+        ("hidalgo x.npy -o out --compare risk", 1, "no column matches 'risk'"),
+        ("hidalgo x.npy -o out --compare x.npy", 1, "one value for each of the 600 rows"),
+        ("twonn x.npy --metric manhattan", 1, "metric must be one of"),
+        ("twonn x.npy --period 1,2", 1, "each of the 6 columns"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_nothing(here, capfd, line, status, message):
+    outcome = command(capfd, *line.split(), "--quiet")
+    assert outcome[:2] == (status, "")
+    assert outcome[2].count("\n") == 1
+    assert message in outcome[2]
+    assert not (here / "out").exists()
+
+
+def test_results_are_replaced_only_on_request(here, capfd, no_figures):
+    line = ["hidalgo", "x.npy", "-K", 2, "-o", "."]
+    np.save("truth.npy", TRUTH)
+    assert command(capfd, *line, "--compare", "truth.npy")[0] == 0
+    (here / "region_7.pdb").write_text("the user's own")
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    status, _, err = command(capfd, *line, "--seed", 1)
+    assert (status, "--overwrite" in err) == (1, True)
+    assert "would replace" in command(capfd, "hidalgo", "points.csv", "-o", ".", "--overwrite")[2]
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
+    assert command(capfd, *line, "--seed", 1, "--overwrite")[0] == 0
+    assert gpuid.load("result.npz").settings["seed"] == 1
+    assert set(before) - set(here.iterdir()) == {here / "compare_truth.csv"}
+
+
+def test_a_checkpoint_resumes_and_refuses_other_settings(here, capfd, no_figures):
+    line = ["hidalgo", "x.npy", "--checkpoint", "state.npz", "--json", "-K"]
+    first, again = (command(capfd, *line, 2, "-o", out)[1] for out in "ab")
+    assert first == again
+    status, _, err = command(capfd, *line, 3, "-o", "c")
+    assert (status, "state.npz" in err) == (1, True)
+
+
+def test_without_matplotlib_the_tables_are_still_written(here, capfd, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    status, facts, err = command(capfd, "hidalgo", "x.npy", "-K", 2, "-o", "out", "--json")
+    assert status == 0
+    assert facts["files"] == ["result.npz", "points.csv", "regions.csv", "summary.json"]
+    assert 'pip install ".[plots]"' in err
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_users_text_stays_text_in_a_report_that_needs_no_other_file(here, capfd):
+    name, classes = '../<i>"risk', np.array(["<script>alert(1)</script>", "=1+1"])[TRUTH]
+    table = pd.DataFrame(X, columns=list("abcdef")).assign(**{name: classes, "region": "007"})
+    table.to_csv("firms.csv", index=False)
+    status, out, _ = command(capfd, "hidalgo", "firms.csv", "-K", 2, "-o", "out", "--compare", name)
+    assert status == 0
+    assert f"{name} by region: Cramér's V" in out
+    page = Page((here / "out" / "report.html").read_text(encoding="utf-8"))
+    assert not page.tags & {"script", "i"}
+    assert "<script>alert(1)</script>" in page.text
+    assert all(link.startswith("data:") for link in page.links)
+    assert sum("image/png" in link for link in page.links) == len(list(here.glob("out/*.png"))) == 6
+    points = pd.read_csv("out/points.csv", dtype=str)
+    assert set(points[name]) == {"<script>alert(1)</script>", "'=1+1"}
+    assert set(points["region_"]) == {"007"}
+    np.testing.assert_array_equal(points["region"].astype(int), gpuid.load("out/result.npz").labels)
+    assert (here / "out" / "compare__i_risk.csv").exists()
