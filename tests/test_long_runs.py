@@ -150,3 +150,12 @@ def test_a_call_from_another_process_with_other_threads(method, monkeypatch):
         monkeypatch.setenv("NUMBA_NUM_THREADS", str(os.cpu_count() + 1))
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         assert_same(pool.submit(run).result(timeout=200), expected)
+
+
+@pytest.mark.parametrize("model", ["potts", "published"])
+def test_the_launch_shape_and_the_order_of_threads_change_nothing(host_gpu, model, monkeypatch):
+    run = partial(gpuid.hidalgo, X, 2, model=model, n_warmup=4, n_draws=16, device="cuda")
+    expected = run()
+    host_gpu.reverse = True
+    monkeypatch.setattr("gpuid.loops.cuda.sampler.MAX_BLOCKS", 1)
+    assert_same(run(), expected)

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,3 +174,17 @@ def test_fingerprints_follow_the_values(device, graph):
     assert fingerprint(select_backend(device).asarray(X)) == fingerprint(X.tolist())
     others = [X, X.reshape(3, -1), X[::-1], graph, (graph.indices, X), scipy.sparse.csr_array(X)]
     assert len(set(map(fingerprint, others))) == len(others)
+
+
+def test_files_of_format_version_1_load_in_every_later_release():
+    """Never write these files again: they stand for the files that users have kept."""
+    folder = Path(__file__).with_name("data")
+    graph = gpuid.load(folder / "version1_graph.npz")  # of 0, 1, 3 and 7.5 on a circle of length 8
+    assert graph.indices.tolist() == [[3, 1], [0, 3], [1, 0], [0, 1]] and graph.period == 8
+    assert graph.distances.tolist() == [[0.5, 1], [1, 1.5], [2, 3], [0.5, 1.5]]
+    result = gpuid.load(folder / "version1_result.npz")
+    assert result.sizes.tolist() == np.bincount(result.labels).tolist() == [39, 25]
+    assert result.trace["d"].shape == (2, 8, 2) and result.settings["seed"] == 7
+    assert "64 points" in result.summary() and json.dumps(result.to_dict())
+    neighbors = np.flatnonzero(result.labels == 0)[None, :20]
+    assert result.predict_proba(neighbors, np.arange(1.0, 21)[None]).argmax() == 0

@@ -8,12 +8,12 @@ import numpy as np
 from dask.distributed import get_worker
 
 from gpuid.backend import CPU, Array, Backend, backend_of, memory, select_backend, to_host
-from gpuid.distributed.rows import Reader, reader
-from gpuid.distributed.workers import Job, Workers, task
+from gpuid.distributed.rows import reader
+from gpuid.distributed.workers import Job, Workers, constant, task
 from gpuid.neighbors import budget, repeats
 from gpuid.neighbors.blocks import choose_engine, search_block
 from gpuid.neighbors.coordinates import Coordinates
-from gpuid.neighbors.lists import Lists, sorted_lists
+from gpuid.neighbors.lists import Lists, merge
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.source import pick
 from gpuid.neighbors.window import Window
@@ -22,6 +22,7 @@ from gpuid.validation import as_array, check_finite, check_shape, row_pieces
 _FEWEST_SHARDS = 4  # a worker holds two at a time, and so about half of the rows at most
 _SHARE = 0.5  # of a worker's free memory: Dask starts to spill at 0.6 of its limit
 _SMALLEST_SHARD = 2**10
+_PIECE_ROWS = 2**20  # larger shards of queries are cut in four, so that checkpoints come sooner
 _SURVEY_PIECE = 2**24  # elements
 
 
@@ -103,47 +104,34 @@ class Sharded(Coordinates):
         places = np.arange(len(out.indices)) if places is None else places
         size = self._shard_rows(n_data, k)
         shards = list(row_pieces(n_data, 1, size))
-        pieces = list(row_pieces(len(places), 1, min(size, -(-len(places) // self.workers.count))))
+        share = -(-len(places) // self.workers.count)
+        step = min(size, share, max(_PIECE_ROWS, size // 4))
+        pieces = list(row_pieces(len(places), 1, step))
         read = self._read if Q is self.X else reader(Q)
+        layout = self.workers.share((window, rows))
+        search = {
+            "k": k,
+            "metric": self.metric,
+            "engine": self.engine,
+            "backend": self._worker_backend,
+        }
 
         def job(piece: slice) -> Job:
             chosen = pick(queries, places[piece])
-            # Its own shard comes first: rows that are close in the file are often close in space.
+            numbers, block, best = (yield constant(chosen)), (yield read(chosen)), None
+            # Outwards from its own shard: rows that are close in the file are often close in space.
             first = piece.start // size if is_whole else 0
-            own = is_whole and piece == shards[first]
-            yield from self._job(
-                read, chosen, rows, shards[first:] + shards[:first], own, k, window
-            )
+            for shard in shards[first:] + shards[:first][::-1]:
+                data = None if is_whole and shard == piece else self._read(pick(rows, shard))
+                handles = block, data, best, numbers, layout
+                is_earlier = shard.start < shards[first].start
+                best = yield task(
+                    _search_shard, *handles, shard=shard, is_earlier=is_earlier, **search
+                )
 
         for number, found in self.workers.run(map(job, pieces)):
             out.put(self.home.asarray(places[pieces[number]]), found)
             yield places[pieces[number]]
-
-    def _job(
-        self,
-        read: Reader,
-        chosen: np.ndarray,
-        rows: np.ndarray | None,
-        shards: list[slice],
-        first_is_own: bool,
-        k: int,
-        window: Window,
-    ) -> Job:
-        queries, best = (yield read(chosen)), None
-        for shard in shards:
-            data_rows = pick(rows, shard)
-            best = yield task(
-                _search_shard,
-                queries,
-                None if first_is_own and best is None else self._read(data_rows),
-                best,
-                offset=shard.start,
-                k=k,
-                metric=self.metric,
-                window=window.select(chosen, data_rows),
-                backend=self._worker_backend,
-                engine=self.engine,
-            )
 
     def _shard_rows(self, n_data: int, k: int) -> int:
         """Few shards are quickest, since every query visits each of them."""
@@ -191,16 +179,21 @@ def _hashes(piece: Array) -> np.ndarray:
 
 
 def _search_shard(
-    queries: Array, data: Array | None, best: Lists | None, offset: int, **search: Any
+    queries: Array,
+    data: Array | None,
+    best: Lists | None,
+    query_rows: np.ndarray,
+    layout: tuple[Window, np.ndarray | None],
+    shard: slice,
+    is_earlier: bool,
+    **search: Any,
 ) -> Lists:
     """Improve on ``best`` with one more shard. Without ``data``, the queries are that shard."""
     reach = None if best is None else np.ascontiguousarray(best.distances[:, -1])
     data = queries if data is None else data
-    found = search_block(queries, data, reach=reach, **search).shifted(offset)
-    if best is None:
-        return found.to(CPU)
-    backend = search["backend"]
-    both = (
-        backend.xp.concatenate(pair, axis=1) for pair in zip(best.to(backend), found, strict=True)
-    )
-    return sorted_lists(*both).first(search["k"]).to(CPU)
+    window = layout[0].select(query_rows, pick(layout[1], shard))
+    found = search_block(queries, data, window=window, reach=reach, **search).shifted(shard.start)
+    if best is not None:
+        best = best.to(search["backend"])
+        found = merge(found, best) if is_earlier else merge(best, found)
+    return found.to(CPU)
