@@ -144,9 +144,8 @@ def stability(quick: bool, device: str) -> Iterator[Row]:
         }
 
 
-def coverage(runs: Any) -> np.ndarray:
+def coverage(results: list[Any]) -> np.ndarray:
     """For each component, how often its interval holds the mean estimate over all runs."""
-    results = [result for result, *_ in runs]
     centre = np.mean([result.d for result in results], axis=0)
     intervals = np.array([result.d_interval for result in results])
     return ((intervals[..., 0] <= centre) & (centre <= intervals[..., 1])).mean(axis=0)
@@ -161,7 +160,9 @@ def right_when_sure(runs: Any) -> float:
 def uncertainty(quick: bool, device: str) -> Iterator[Row]:
     """Whether intervals and probabilities mean what they say."""
     replicates = 20 if quick else 200
-    covered = coverage(fits(CASES["apart_90_10"], 1, range(replicates), device=device))
+    covered = coverage(
+        [r for r, *_ in fits(CASES["apart_90_10"], 1, range(replicates), device=device)]
+    )
     for d, share in zip((4, 9), covered, strict=True):
         yield {
             "check": f"apart_90_10, {replicates} seeds: the 95% interval at d = {d} covers",

@@ -110,19 +110,20 @@ def segment(
     model = settings.make_model(given["model"], **pick(*_MODEL))
     schedule = settings.make_schedule(**pick(*_SCHEDULE))
     backend = select_backend(given["device"])
+    # Small data has fewer neighbours to give. Only a q that the caller chose is binding.
+    least = max(2, given["q"] or PUBLISHED.q)
+    k = least if model.published and n_components else N_NEIGHBORS
     if len(shape := getattr(X, "shape", ())) == 2 and isinstance(shape[0], int):
         _check_enough(n_components, shape[0], "rows")
-        settings.require_memory(backend, shape[0], n_components, model, schedule)
+        settings.require_memory(backend, shape[0], n_components, model, schedule, k)
     if given["seed"] is None and given["checkpoint"] is not None:
         raise ValueError("a run with a checkpoint needs a seed, so that it can be resumed")
     identity = {"K": K, **asdict(model), **asdict(schedule), **pick(*_SEARCH), "on": backend.name}
     checkpoint = Checkpoint.open(given["checkpoint"], X, identity)
 
-    # Small data has fewer neighbours to give. Only a q that the caller chose is binding.
-    least = max(2, given["q"] or PUBLISHED.q)
     neighbors = distinct_neighbors(
         X,
-        least if model.published and n_components else N_NEIGHBORS,
+        k,
         min_k=least,
         checkpoint=None if checkpoint.path is None else checkpoint,
         **pick(*_SEARCH, *_PLACE),

@@ -80,15 +80,21 @@ _CHECKS: dict[str, Any] = {
 
 
 def require_memory(
-    backend: Backend, n: int, K: int | None, model: Model, schedule: Schedule
+    backend: Backend, n: int, K: int | None, model: Model, schedule: Schedule, list_width: int = 0
 ) -> None:
-    """Refuse a run that cannot fit. The byte counts are upper bounds, which a test holds them to."""
+    """Refuse a run that cannot fit, beside neighbour lists that are still to be found.
+
+    The byte counts are upper bounds, and a test holds them to that.
+    """
     K, n_groups = K or _LIKELY_K, math.ceil(schedule.n_chains / LANES)
     building = 64 * model.q + 80
-    drawing = 20 * model.q + 160 + K * (20 * n_groups + 28)
+    drawing = 20 * model.q + 160 + K * (20 * n_groups + 44)
     advice = "use fewer rows, a smaller K or at most four chains"
     memory.require(
-        backend, n * max(building, drawing), f"sampling {n:,} points with K = {K}", advice
+        backend,
+        n * (16 * list_width + max(building, drawing)),
+        f"sampling {n:,} points with K = {K}",
+        advice,
     )
     trace = 320 * K * LANES * n_groups * (schedule.n_draws or 1)
     memory.require(CPU, trace, "the trace", "lower n_draws or n_chains")
