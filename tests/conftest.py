@@ -1,6 +1,7 @@
 """Fixtures for all tests: the device to run on, and the real data."""
 
 import os
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -104,3 +105,14 @@ def pytest_collection_modifyitems(items):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if "cupy" in item.fixturenames or parameters.get("device") == "cuda":
             item.add_marker("cuda")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A GPU machine may lack the optional packages, so ``-m cuda`` skips files that import them."""
+    report = yield
+    absent = re.search(r"No module named '(?!gpuid|tests|benchmarks)(.+?)'", report.longreprtext)
+    if report.failed and absent and collector.config.option.markexpr.startswith("cuda"):
+        report.outcome = "skipped"
+        report.longrepr = (str(collector.path), 1, f"{absent[1]} is not installed")
+    return report
