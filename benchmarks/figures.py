@@ -17,7 +17,7 @@ FOLDER = Path(__file__).parents[1] / "docs" / "images"
 def models() -> plt.Figure:
     """Both models on two far-apart clouds of unequal size."""
     X = CASES["apart_90_10"]()[0]
-    figure, axes = plt.subplots(1, 2, figsize=(9, 2.9), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.1), sharey=True, layout="constrained")
     for ax, model, title in zip(
         axes, ("potts", "published"), ("Default model", "Published model"), strict=True
     ):

@@ -108,7 +108,7 @@ def choice_of_K(quick: bool, device: str) -> Iterator[Row]:
     cases = [(name, CASES[name], 1) for name in names] + [("5 twice", SHAPES["5 twice"], 1)]
     for name, case, scale in [*cases, ("five_gaussians", CASES["five_gaussians"], 10)]:
         runs = list(fits(case, scale, range(2 if quick else 10), K="auto", device=device))
-        found = sum(result.K == len(dims) for result, _, dims in runs)
+        found = sum(len(dims) == result.K for result, _, dims in runs)
         yield {"case": _name(name, scale), "K": len(runs[0][2]), "found": f"{found}/{len(runs)}"}
 
 

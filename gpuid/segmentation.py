@@ -113,7 +113,8 @@ def segment(
     # Small data has fewer neighbours to give. Only a q that the caller chose is binding.
     least = max(2, given["q"] or PUBLISHED.q)
     k = least if model.published and n_components else N_NEIGHBORS
-    if len(shape := getattr(X, "shape", ())) == 2 and isinstance(shape[0], int):
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) == 2 and isinstance(shape[0], int):
         _check_enough(n_components, shape[0], "rows")
         settings.require_memory(backend, shape[0], n_components, model, schedule, k)
     if given["seed"] is None and given["checkpoint"] is not None:

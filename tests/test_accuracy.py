@@ -42,7 +42,7 @@ def test_labels_are_near_chance_without_the_neighbour_term():
 @pytest.mark.parametrize("name", SHAPES)
 def test_other_shapes_with_K_chosen(name):
     ((result, _, dims),) = runs = list(fits(SHAPES[name], 1, range(1), K="auto"))
-    assert result.K == len(dims)
+    assert len(dims) == result.K
     assert len(dims) == 1 or mean_nmi(runs) > 0.95
     np.testing.assert_allclose(result.d, dims, rtol=0.25)  # TWO-NN itself reads 20 as 17
 
@@ -50,7 +50,7 @@ def test_other_shapes_with_K_chosen(name):
 @pytest.mark.parametrize("name", ["uniform_5", "apart_90_10", "overlap_4_9", "apart_80_15_5"])
 def test_choice_of_K(name):
     for result, _, dims in fits(CASES[name], 1, range(3), K="auto"):
-        assert result.K == len(dims)
+        assert len(dims) == result.K
         assert result.k_evidence["K"].tolist() == list(range(1, result.K + 3))
 
 

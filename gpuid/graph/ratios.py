@@ -9,7 +9,7 @@ def log_ratios(distances: Array) -> Array:
 
 
 def shell_sums(distances: Array, shells: int) -> Array:
-    """T = sum_j log(r[shells + 1] / r[j]), which is Gamma(shells, rate d). One shell gives log mu."""
+    """T = sum_j log(r[shells + 1] / r[j]), which is Gamma(shells, rate d)."""
     xp = backend_of(distances).xp
     return -xp.log(distances[:, :shells] / distances[:, shells : shells + 1]).sum(axis=1)
 

@@ -18,7 +18,8 @@ def summarise(result: "HidalgoResult") -> str:
     for k, (low, high) in enumerate(result.d_interval):
         start = f"{k:>9} {result.sizes[k]:>11,} {result.p[k]:>7.1%}"
         interval = f"{low:.2f} to {high:.2f}"
-        rest = f"{result.d[k]:>7.2f}  {interval:<16} {result.rhat['d'][k]:>5.2f} {result.ess['d'][k]:>6.0f}"
+        mixing = f"{result.rhat['d'][k]:>5.2f} {result.ess['d'][k]:>6.0f}"
+        rest = f"{result.d[k]:>7.2f}  {interval:<16} {mixing}"
         lines.append(f"{start} {'empty':>7}" if result.empty[k] else f"{start} {rest}")
     return "\n".join([*lines, *_notes(result)])
 
@@ -33,12 +34,13 @@ def _notes(result: "HidalgoResult") -> Iterator[str]:
         yield f"Converged: {run}."
     else:
         worst = max(values.max() for values in result.rhat.values())
-        yield f"Not converged: {run}; the largest R-hat is {worst:.2f}. Try a smaller K, or more draws."
+        yield f"Not converged: {run}.\nThe largest R-hat is {worst:.2f}: lower K, or raise n_draws."
     if settings["interrupted"]:
         yield "The run was interrupted."
     for group in result.indistinct:
         if len(held := [str(k) for k in group if not result.empty[k]]) > 1:
-            yield f"The dimensions of components {', '.join(held[:-1])} and {held[-1]} cannot be told apart."
+            named = f"{', '.join(held[:-1])} and {held[-1]}"
+            yield f"The dimensions of components {named} cannot be told apart."
     if result.indistinct:
         supported = result.K - sum(len(group) - 1 for group in result.indistinct)
         yield f"The data supports K = {supported}."
@@ -49,7 +51,7 @@ def _notes(result: "HidalgoResult") -> Iterator[str]:
     if "zeta" in result.trace:
         yield f"zeta was sampled: its mean is {result.trace['zeta'].mean():.3f}."
     if result.n_repeats:
-        yield f"{result.n_repeats:,} repeated rows were counted once, and share their first copy's label."
+        yield f"{result.n_repeats:,} repeated rows share the label of their first copy."
     if settings["exclude_window"]:
         yield f"Neighbours within a window of {settings['exclude_window']} were left out."
     if settings["recall"] is not None:

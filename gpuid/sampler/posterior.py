@@ -40,7 +40,7 @@ class Posterior:
 
 
 def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: int) -> Posterior:
-    """The posterior that the first ``n_chains`` chains have drawn so far, padded to K components."""
+    """What the first ``n_chains`` chains have drawn so far, padded to K components."""
     xp = problem.backend.xp
     totals, rows, agreement = _aligned(problem, runs, n_chains)
     spare = (K or len(totals)) - len(totals)

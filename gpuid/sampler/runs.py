@@ -43,7 +43,7 @@ def advance(run: Run, problem: Problem, n_sweeps: int, keep: bool, exact: bool) 
 
 
 def _keep_block(run: Run, problem: Problem, rows: np.ndarray) -> None:
-    """Move a block's visits into the totals, with each chain's components in their earlier order."""
+    """Move a block's visits into the totals, each chain's components in their earlier order."""
     xp, totals, visits = problem.backend.xp, run.totals, run.group.visits[:, : problem.n]
     before, now = (xp.take(counts, problem.sample, axis=1) for counts in (totals, run.group.visits))
     for lane, order in enumerate(matchings(before, now)):

@@ -41,7 +41,7 @@ class Search:
         return self._problem.backend.xp.stack([one.labels for one in self._each_chain(K)], axis=1)
 
     def choose_K(self) -> tuple[int, dict[str, np.ndarray]]:
-        """The last K whose components all differ clearly and raise the score, and a row for each."""
+        """The last K whose components all differ clearly and raise the score, and the scores."""
         rows, chosen = [(1, 0.0, 1)], 1
         for K in range(2, min(MAX_K, self._problem.n) + 1):
             tried, to_beat = self._quickly(K), rows[chosen - 1][1] + self._min_gain

@@ -88,7 +88,7 @@ class Starts:
 
 
 def best_cuts(worth: np.ndarray, K: int) -> np.ndarray:
-    """Split the bins into K runs a:b of greatest total ``worth[a, b]``; give the bins before cuts."""
+    """The bins after which to cut, for K runs a:b of greatest total ``worth[a, b]``."""
     best, starts_of_last = worth[0], []
     for _ in range(K - 1):
         totals = best[:, None] + worth

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+_intrinsic: Any = intrinsic
+
 give_way = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
 )
@@ -17,7 +19,7 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.gep(builder, data, args[1])
 
 
-@intrinsic
+@_intrinsic
 def add(typer: Any, counters: Any, index: Any, amount: Any) -> Any:
     """Add to an int64 and return its old value. Earlier writes become visible first."""
 
@@ -28,7 +30,7 @@ def add(typer: Any, counters: Any, index: Any, amount: Any) -> Any:
     return types.int64(counters, types.intp, types.int64), emit
 
 
-@intrinsic
+@_intrinsic
 def read(typer: Any, counters: Any, index: Any) -> Any:
     """Read an int64 that another thread may be adding to."""
 

@@ -12,18 +12,18 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+_ALL: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER: dict[str, Any] = {
-    "error_model": "numpy",
+    **_ALL,
     "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
     "_nrt": False,  # no allocation, and so no reference counting in hot code
 }
 
 
 def loop(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls: cached on disk, and free of the GIL."""
-    compiled = njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    # Numba would notice a change to the loop's own file only, and run stale helpers after an update.
+    compiled: Any = njit(function, cache=True, nogil=True, **_ALL)
+    # Numba would notice a change to the loop's own file only, and so run stale helpers.
     index = compiled._cache._cache_file
     index._source_stamp = (index._source_stamp, _helpers_digest(function.__module__))
     return compiled

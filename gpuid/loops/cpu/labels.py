@@ -6,7 +6,6 @@ A vector holds eight points of four chains.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpuid.backend import Array
 from gpuid.loops import layout as at
@@ -84,7 +83,7 @@ def _gather_support(edges: Edges, words: Array, first: int, count: int, scratch:
                 simd.store(support, k * WIDTH + slot * LANES, simd.convert(sums, np.int32))
     hubs &= (1 << count) - 1
     while hubs:
-        slot = trailing_zeros(hubs)
+        slot = simd.lowest_bit(hubs)
         hubs &= hubs - 1
         for k in range(len(support)):
             simd.store(support, k * WIDTH + slot * LANES, simd.splat(np.int32(0), LANES))
@@ -168,16 +167,16 @@ def update_labels(
         if group.settings[at.COUNTING]:
             counted = simd.where(simd.load(_LABEL_OF_LANE, 0, WIDTH) < count, old, 255)
             for k in range(len(visits)):
-                cell = (k * len(labels) + first) * LANES
-                seen = simd.load(visits, cell, WIDTH) + simd.convert(counted == k, np.uint8)
-                simd.store(visits, cell, seen)
+                place = (k * len(labels) + first) * LANES
+                seen = simd.load(visits, place, WIDTH) + simd.convert(counted == k, np.uint8)
+                simd.store(visits, place, seen)
 
         _gather_support(edges, words, first, count, scratch)
         drawn = _draw(points, field, first, scratch)
         simd.store(scratch.drawn, 0, drawn)
         moved = ~simd.bits(drawn == simd.convert(old, np.int32)) & (1 << count * LANES) - 1
         while moved:
-            cell = np.uint64(trailing_zeros(moved))
+            cell = np.uint64(simd.lowest_bit(moved))
             moved &= moved - 1
             point, lane = np.uint64(first) + (cell >> np.uint64(2)), cell & np.uint64(3)
             source, target = labels[point, lane], np.uint8(scratch.drawn[cell])

@@ -236,7 +236,7 @@ repeat = _rearranging(lambda lanes, n: [i // n for i in range(lanes * n)])
 tile = _rearranging(lambda lanes, n: list(range(lanes)) * n)
 
 
-@intrinsic
+@_intrinsic
 def interleave(typer: Any, a: Any, b: Any) -> Any:
     """``a[0], b[0], a[1], b[1]`` and so on."""
     lanes = [i // 2 + i % 2 * a.lanes for i in range(2 * a.lanes)]
@@ -247,7 +247,7 @@ def interleave(typer: Any, a: Any, b: Any) -> Any:
     return Vector(a.dtype, len(lanes))(a, b), emit
 
 
-@intrinsic
+@_intrinsic
 def add_saturating(typer: Any, a: Any, b: Any) -> Any:
     """``a + b`` on unsigned lanes, which stop at their largest value."""
 

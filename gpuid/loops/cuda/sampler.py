@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
-from gpuid.backend.cuda import blocks_for, cupy, launch, replayable
+from gpuid.backend.cuda import BLOCK, blocks_for, cupy, launch, replayable
 from gpuid.loops import layout as at
 from gpuid.loops.layout import LANES, Edges, Field, Group, Points
 
-TILE = 64
+TILE = BLOCK // LANES  # points that a block takes at a time
 MAX_BLOCKS = 2048  # each block ends with atomics on the same few tallies
 _MACROS = {**at.MACROS, "TILE": TILE}
 VARIANTS = [("sweep.cu", _MACROS)]
@@ -24,7 +24,7 @@ def sweeper(
     changes = cupy.zeros_like(tallies) if sized else tallies
     previous = cupy.empty_like(labels) if sized else labels
     n_finished = cupy.zeros(1, cupy.uint32)
-    run_kernel = partial(launch, "sweep.cu", block=TILE * LANES, **_MACROS)
+    run_kernel: Callable[..., None] = partial(launch, "sweep.cu", **_MACROS)
 
     def enqueue() -> None:
         serial = tallies, parameters, trace, streams, clock, settings, *field
@@ -33,7 +33,7 @@ def sweeper(
             grid = min(blocks_for(span[1] - span[0], TILE), MAX_BLOCKS)
             drawing = *edges, *points, labels, visits, settings, *field, changes, previous
             shape = len(labels), *span, K, sized
-            run_kernel("update_colour", grid, *drawing, *shape, shared_bytes=4 * K * TILE * LANES)
+            run_kernel("update_colour", grid, *drawing, *shape, shared_bytes=4 * K * BLOCK)
             if sized:
                 judging = tallies, changes, parameters, streams, clock, settings, n_finished
                 run_kernel(
