@@ -12,6 +12,7 @@ import gpuid.loops.cuda
 from gpuid.backend.sources import KERNEL_DIR, read_source, signatures
 
 ARCHITECTURE = "sm_90"
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 # Python's arguments for the tests that run under a memory checker.
 SANITIZED_TESTS = ("-m", "pytest", "-q", "--capture=sys", "--sanitize", "-m", "cuda and kernels")
 
@@ -38,7 +39,7 @@ def compile_source(source, name):
 
     from gpuid.backend.cuda import NVRTC_OPTIONS
 
-    options = [*NVRTC_OPTIONS, "-ftz=true", f"-arch={ARCHITECTURE}", "--ptxas-options=-v"]
+    options = [*NVRTC_OPTIONS, *ADDED_BY_CUPY, f"-arch={ARCHITECTURE}", "--ptxas-options=-v"]
     program = nvrtc.createProgram(source, name, [], [])
     try:
         nvrtc.compileProgram(program, options)

@@ -56,12 +56,12 @@ def _gpu_holding(array: Any) -> int | None:
 
 
 def on_gpu_of_input(function: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcome]:
-    """Run an entry point on the GPU that holds its input: an array, or a graph of neighbours."""
+    """Run an entry point on the GPU that holds its input: an array, a graph or a result."""
 
     @wraps(function)
     def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Outcome:
         for value in (*arguments, *keywords.values()):
-            number = _gpu_holding(getattr(value, "indices", value))
+            number = _gpu_holding(getattr(value, "indices", getattr(value, "labels", value)))
             if number is not None and not gpu_obstacle():
                 with CUDA.xp.cuda.Device(number):
                     return function(*arguments, **keywords)
