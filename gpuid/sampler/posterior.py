@@ -1,4 +1,4 @@
-"""Pool the chains' draws, put the components in order, and judge whether the chains agree."""
+"""Pool the chains' draws, and put the components in order."""
 
 from dataclasses import dataclass
 
@@ -7,19 +7,14 @@ import numpy as np
 from gpuid.backend import Array, to_host
 from gpuid.graph.ratios import variance_inflation
 from gpuid.loops import layout as at
-from gpuid.sampler import diagnostics
 from gpuid.sampler.alignment import matchings
+from gpuid.sampler.convergence import judge
 from gpuid.sampler.model import Model
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.regions import MIN_SIZE, distinct_groups
 from gpuid.sampler.runs import Run
 
-MAX_RHAT = 1.05
-MIN_ESS = 100
-MIN_AGREEMENT = 0.9
-# On large data R-hat sees differences too small to matter. Half-chains whose means lie within
-# these bands agree: d relative, and p as a share of sqrt(p (1 - p)).
-_D_BAND, _P_BAND = 0.02, 0.03
+_FLICKER = 0.01  # the largest share that an empty component may have
 _TIED = 1e-3  # log mu
 
 
@@ -64,6 +59,7 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
         empty |= ~labelled & (labelled & ~empty).any()
         inflation = [variance_inflation(problem.log_mu, problem.nearest, own) for own in members]
         d, p = _reported(problem.model, sizes, ratios, np.array(inflation), seed)
+    empty &= sizes.mean(axis=(0, 1)) < max(MIN_SIZE, _FLICKER * problem.n)
     order, source = _order(_without_prior_draws(d, held), empty)
 
     def arranged(draws: np.ndarray) -> np.ndarray:
@@ -72,10 +68,6 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
     trace = {"d": arranged(d), "p": p[..., order]}
     if problem.model.zeta_prior:
         trace["zeta"] = parameters[..., at.ZETA].sum(axis=2)
-    columns = {name: np.atleast_3d(draws) for name, draws in trace.items()}
-    rhat = {name: diagnostics.rhat(draws) for name, draws in columns.items()}
-    ess = {name: diagnostics.ess(draws) for name, draws in columns.items()}
-    converged = agreement >= MIN_AGREEMENT and _settled(columns, rhat, ess, labelled[order])
 
     mean_sizes = np.where(empty, 0, sizes.mean(axis=(0, 1)))[order]
     groups = distinct_groups(mean_sizes, ratios.mean(axis=(0, 1))[order])
@@ -88,11 +80,9 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
         empty=empty[order],
         indistinct=_indistinct(groups, len(order)),
         label_d=arranged(parameters[..., at.DIMENSION]).mean(axis=(0, 1)),
-        rhat=rhat,
-        ess=ess,
         agreement=agreement,
         acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),
-        converged=bool(converged),
+        **judge(trace, agreement, labelled[order])._asdict(),
     )
 
 
@@ -166,26 +156,3 @@ def _indistinct(groups: list[list[int]], K: int) -> tuple[tuple[int, ...], ...]:
     groups = sorted(groups, key=max) or [[]]
     groups[-1] += set(range(K)).difference(*groups)
     return tuple(tuple(sorted(group)) for group in groups if len(group) > 1)
-
-
-def _settled(
-    draws: dict[str, np.ndarray],
-    rhat: dict[str, np.ndarray],
-    ess: dict[str, np.ndarray],
-    labelled: np.ndarray,
-) -> bool:
-    if draws["d"].shape[1] < diagnostics.MIN_DRAWS:
-        return False
-    d, p = (draws[name].mean(axis=(0, 1)) for name in "dp")
-    # The dimension of a component that labels no points cannot matter.
-    bands = {
-        "d": np.where(labelled, _D_BAND * d, np.inf),
-        "p": _P_BAND * np.sqrt(p * (1 - p)),
-        "zeta": 0.002,
-    }
-    for name in draws:
-        mixed = (rhat[name] <= MAX_RHAT) & (ess[name] >= MIN_ESS)
-        close = np.ptp(diagnostics.halves(draws[name]).mean(axis=1), axis=0) <= bands[name]
-        if not (mixed | close).all():
-            return False
-    return True
