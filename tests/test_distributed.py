@@ -10,6 +10,7 @@ import pytest
 
 import gpuid
 from gpuid.neighbors import distinct_neighbors
+from gpuid.storage import Checkpoint
 from tests.sameness import assert_same
 
 da = pytest.importorskip("dask.array")
@@ -67,6 +68,19 @@ def test_a_dask_array_needs_no_cluster(device, n):
     lazy = da.from_array(X[:n], chunks=(70, 4))
     found = gpuid.knn(lazy[lazy[:, 0] < np.inf], 4, device=device)  # of unknown length
     assert_same(found, gpuid.knn(X[:n], 4, device=device))
+
+
+def test_a_sharded_search_resumes_from_its_checkpoint(tmp_path, monkeypatch):
+    def save_and_stop(*arguments, save=Checkpoint.save):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("GPUID_CHECKPOINT_SECONDS", "0")
+    run = partial(gpuid.knn, stored(X, tmp_path), 3, device="cpu", checkpoint=tmp_path / "run")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        run()
+    assert_same(run(), gpuid.knn(X, 3, device="cpu"))
 
 
 def test_repeats_are_merged_across_shards(client, tmp_path):

@@ -93,6 +93,12 @@ def test_the_checkpoint_of_another_run_is_refused(change, tmp_path):
     assert path.read_bytes() == before
 
 
+def test_bad_input_leaves_no_checkpoint_to_refuse_the_mended_run(tmp_path):
+    with pytest.raises(ValueError, match="NaN at row 400"):
+        gpuid.hidalgo(np.vstack([X, X[:1] * np.nan]), 2, checkpoint=tmp_path / "run.npz")
+    assert not list(tmp_path.iterdir())
+
+
 def press_ctrl_c(monkeypatch, while_drawing, at_block):
     step, blocks = chains.Stepper.step, count(1)
 

@@ -123,6 +123,19 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(graph, saved, fill_t
     assert list(saved.parent.iterdir()) == [saved]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links, pipes and permissions")
+def test_saving_respects_what_is_at_the_path(graph, saved):
+    saved.chmod(0o600)
+    link, pipe = saved.with_name("link"), saved.with_name("pipe")
+    link.symlink_to(saved)
+    graph.save(link)
+    assert link.is_symlink() and saved.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with pytest.raises(ValueError, match="plain file"):
+        graph.save(pipe)
+    assert pipe.is_fifo()
+
+
 def test_stages_are_saved_one_by_one_and_read_by_a_later_run(tmp_path):
     path, early = tmp_path / "run.npz", {"done": X > 0, "shape": (2, [3]), "inner": {"x": X.copy()}}
     checkpoint = Checkpoint.open(path, X, {"K": 2})

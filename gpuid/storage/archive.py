@@ -4,9 +4,10 @@ import glob
 import json
 import os
 import secrets
+import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
@@ -32,18 +33,36 @@ _SIGNS_OF_DAMAGE = (
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of ``path`` only once it is complete and on disk."""
-    target = Path(path).expanduser().resolve()
-    unfinished = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
+    with _beside(path) as (unfinished, target):
         with unfinished.open("xb") as file:
+            with suppress(OSError):  # no old file, or a file system without permissions
+                shutil.copymode(target, unfinished)
             yield file
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(target)
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now the OSError that ``atomic_write`` would meet in this folder later."""
+    with _beside(path) as (probe, _):
+        probe.touch()
+
+
+@contextmanager
+def _beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """The name of a temporary file next to ``path``, and ``path`` with its links followed."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():  # a rename would replace even a device
+        raise ValueError(f"{path} is a folder or a special file: give the path of a plain file")
+    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        yield temporary, target
     except OSError as error:  # name the user's file, not the temporary one
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
-        unfinished.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def remove_unfinished(path: Path) -> None:

@@ -4,6 +4,9 @@ import json
 import logging
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from gpuid.storage.archive import (
     Archive,
     PathLike,
     atomic_write,
+    check_writable,
     read,
     remove_unfinished,
     write_archive,
@@ -26,8 +30,8 @@ _WORK_PER_WRITE = 10  # by default, writing takes at most a tenth of the time th
 class Checkpoint:
     """Named stages of a run, each a dict of arrays and JSON values. Make one with ``open``."""
 
-    def __init__(self, path: Path | None, identity: dict[str, Any]) -> None:
-        self.path, self._identity = path, identity
+    def __init__(self, path: Path | None, data: Any, settings: dict[str, Any]) -> None:
+        self.path, self._data, self._settings = path, data, settings
         self._rest(0)
 
     @classmethod
@@ -42,32 +46,21 @@ class Checkpoint:
         if isinstance(path, Checkpoint):
             return path
         if path is None:
-            return cls(None, {})
+            return cls(None, None, {})
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"checkpoint must be the path of a file, got {path!r}")
         plain = json.loads(json.dumps(settings, default=lambda value: value.tolist()))
-        identity = {"data": fingerprint(data), "settings": plain}
         file = Path(path).expanduser().resolve()
-        checkpoint = cls(file, identity)
-        if file.exists() and file.stat().st_size:  # an empty file, as from mktemp, is a new one
-            with Archive(file) as archive:
-                if mismatch := checkpoint._mismatch(archive):
-                    raise ValueError(
-                        f"{path} {mismatch}. It was left untouched: "
-                        "choose another checkpoint path, or delete it to start again."
-                    )
-        else:
-            with atomic_write(file) as stream:  # a path that cannot be written fails now
-                write_archive(stream, _KIND, {**identity, "stages": {}})
+        checkpoint = cls(file, data, plain)
+        with checkpoint._saved_stages():
+            check_writable(path)
         remove_unfinished(file)
         return checkpoint
 
     def load(self, stage: str) -> dict[str, Any] | None:
         """What was last saved for a stage, with NumPy arrays, or None."""
-        if self.path is None:
-            return None
-        with Archive(self.path) as archive:
-            return read(self._stages(archive).get(stage))
+        with self._saved_stages() as stages:
+            return read(stages.get(stage))
 
     def due(self) -> bool:
         """Whether enough work has been done since the last save to be worth another."""
@@ -77,11 +70,11 @@ class Checkpoint:
         """Replace one stage. If the disk fails, the last checkpoint stays and the run goes on."""
         if self.path is None:
             return
+        identity = {"data": self._fingerprint, "settings": self._settings}
         start = time.monotonic()
         try:
-            with atomic_write(self.path) as stream, Archive(self.path) as old:
-                stages = {**self._stages(old), stage: state}
-                write_archive(stream, _KIND, {**self._identity, "stages": stages})
+            with atomic_write(self.path) as stream, self._saved_stages() as stages:
+                write_archive(stream, _KIND, {**identity, "stages": {**stages, stage: state}})
         except (OSError, ValueError) as error:
             logging.getLogger("gpuid").warning(
                 "The run goes on, but its checkpoint could not be updated: %s", error
@@ -93,19 +86,34 @@ class Checkpoint:
         wait = float(chosen) if chosen else max(_DEFAULT_SECONDS, _WORK_PER_WRITE * write_seconds)
         self._next_save = time.monotonic() + wait
 
-    def _stages(self, archive: Archive) -> dict[str, Any]:
-        if mismatch := self._mismatch(archive):  # another run has taken the path
-            raise ValueError(f"{self.path} {mismatch}")
-        return archive.content["stages"]
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Taken on first use, so that bad input meets its own error first, and leaves no file."""
+        return fingerprint(self._data)
+
+    @contextmanager
+    def _saved_stages(self) -> Iterator[dict[str, Any]]:
+        """The stages in the file, with their arrays still unread."""
+        # An empty file, as mktemp makes, is a new checkpoint.
+        if self.path is None or not self.path.exists() or not self.path.stat().st_size:
+            yield {}
+            return
+        with Archive(self.path) as archive:
+            if mismatch := self._mismatch(archive):
+                raise ValueError(
+                    f"{self.path} {mismatch}. It was left untouched: "
+                    "choose another checkpoint path, or delete it to start again."
+                )
+            yield archive.content["stages"]
 
     def _mismatch(self, archive: Archive) -> str | None:
         if archive.kind != _KIND:
             return f"holds a {archive.kind}, not a checkpoint"
         if archive.package_version != __version__:
             return f"is a checkpoint of gpuid {archive.package_version}, not {__version__}"
-        if archive.content["data"] != self._identity["data"]:
+        if archive.content["data"] != self._fingerprint:
             return "is the checkpoint of a run on other data"
-        then, now = archive.content["settings"], self._identity["settings"]
+        then, now = archive.content["settings"], self._settings
         changes = [
             f"{name} was {then.get(name)!r}, now {now.get(name)!r}"
             for name in sorted(then.keys() | now.keys())
