@@ -12,7 +12,7 @@ from gpuid.dimension.two_nn import METHODS
 from gpuid.neighbors import distinct_neighbors
 
 
-def coverage(d: int, n: int, replicates: int, level: float = 0.95, depth: int = 32) -> Row:
+def coverage(d: int, n: int, replicates: int, level: float = 0.95, depth: int = 16) -> Row:
     """The share of intervals that hold d. "independent" ignores that ratios are correlated."""
     hits: dict[str, list[bool]] = {}
     for seed in range(replicates):
@@ -20,7 +20,7 @@ def coverage(d: int, n: int, replicates: int, level: float = 0.95, depth: int = 
         neighbors = distinct_neighbors(X, depth, period=1, device="cpu")
         results = {method: gpuid.twonn(neighbors, method, level=level) for method in METHODS}
         intervals = {method: result.interval for method, result in results.items()}
-        scales = gpuid.gride(neighbors, level=level).interval
+        scales = gpuid.gride(neighbors, max_neighbors=depth, level=level).interval
         intervals |= {"Gride, k = 2": scales[1], f"Gride, k = {depth // 2}": scales[-1]}
         tails = [(1 - level) / 2, (1 + level) / 2]
         intervals["independent"] = gamma.ppf(tails, n) / results["mle"].log_mu.sum()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pandas as pd
 import pytest
 
 import gpuid
+from gpuid.neighbors.coordinates import Coordinates
+from gpuid.segmentation import segment
 from gpuid.workflows import report
 from tests import samples
 from tests.samples import command
@@ -119,6 +122,28 @@ def test_a_checkpoint_resumes_and_refuses_other_settings(here, capfd, no_figures
     assert first == again
     status, _, err = command(capfd, *line, 3, "-o", "c")
     assert (status, "state.npz" in err) == (1, True)
+
+
+@pytest.mark.parametrize("model", ["potts", "published"])
+def test_the_whole_workflow_searches_once(monkeypatch, model):
+    searches, search = [], Coordinates.search
+    monkeypatch.setattr(
+        Coordinates, "search", lambda *a, **k: searches.append(1) or search(*a, **k)
+    )
+    analysis = gpuid.analyze(X, 2, model=model)
+    assert analysis.homogeneity is not None
+    assert len(searches) == 1
+    assert list(analysis.to_pandas()) == ["row", "region", "probability", "local_d"]
+
+
+def test_an_interrupted_run_is_written_and_has_its_own_status(here, capfd, no_figures, monkeypatch):
+    def interrupted(*arguments, **keywords):
+        result, neighbors = segment(*arguments, **keywords)
+        return replace(result, settings=result.settings | {"interrupted": True}), neighbors
+
+    monkeypatch.setattr("gpuid.workflows.driver.segment", interrupted)
+    assert command(capfd, "hidalgo", "x.npy", "-K", 2, "-o", "out")[0] == 130
+    assert gpuid.load("out/result.npz").K == 2
 
 
 def test_without_matplotlib_the_tables_are_still_written(here, capfd, monkeypatch):

@@ -59,7 +59,7 @@ def test_real_data_gives_the_values_of_a_float64_search(
 def test_intervals_cover_and_those_of_independent_ratios_do_not(d):
     shares = coverage(d, n=400, replicates=400, level=0.8, depth=4)
     assert shares.pop("independent") < 0.76
-    assert all(0.74 < share < 0.87 for share in shares.values()), shares  # 3 standard errors
+    assert all(0.74 < share < 0.87 for share in shares.values()), shares
 
 
 def test_gride_maximises_its_likelihood_and_starts_at_twonn(device):

@@ -79,15 +79,33 @@ def test_a_universe_gives_what_its_files_give(folder):
     assert universe.trajectory.ts.frame == 17
 
 
-def test_molecules_cut_by_the_box_are_made_whole():
+@pytest.mark.parametrize("angles", [(90, 90, 90), (60, 70, 80)])
+def test_molecules_cut_by_the_box_are_made_whole(angles):
     cut = TRAJECTORY[:150]
-    cut.xyz %= samples.BOX_NM
+    cut.unitcell_angles = np.tile(angles, (150, 1))
+    box = cut.unitcell_vectors[0]
+    cut.xyz = (cut.xyz @ np.linalg.inv(box) % 1) @ box
+    assert_same_angles(read_trajectories(cut).X, BACKBONE[:150])
     keywords = {"features": "distances", "reference": NATIVE}
     whole, mended = (read_trajectories(t, **keywords) for t in (TRAJECTORY[:150], cut))
     assert whole.X.shape[1] == 48 * 47 // 2  # the water is left out
     assert whole.X.max() > samples.BOX_NM / 2  # so the nearest image would be wrong too
     np.testing.assert_allclose(mended.X, whole.X, atol=1e-5)
     np.testing.assert_allclose(mended.rows["rmsd_nm"], whole.rows["rmsd_nm"], atol=1e-3)
+
+
+def test_a_dimer_whose_file_names_no_chains_stays_together(tmp_path):
+    strand = TRAJECTORY[100:120].atom_slice(range(48))
+    partner = strand[:]
+    partner.xyz += 0.5
+    dimer = strand.stack(partner)
+    assert np.abs(dimer.xyz[:, 48] - dimer.xyz[:, 47]).max() > 1.5  # over half of the box below
+    expected = md.compute_distances(dimer, np.transpose(np.triu_indices(96, 1)), periodic=False)
+    dimer.unitcell_lengths = np.full((20, 3), 3.0)
+    dimer.xyz %= 3.0
+    dimer.save(tmp_path / "dimer.gro", precision=5)
+    frames = read_trajectories(tmp_path / "dimer.gro", features="distances")
+    np.testing.assert_allclose(frames.X, expected, atol=1e-3)
 
 
 def test_contacts_and_rmsd_follow_their_definitions():

@@ -8,8 +8,8 @@ from gpuid.backend import on_gpu_of_input
 from gpuid.dimension.uncertainty import variance_of_sum
 from gpuid.graph.ratios import shell_sums
 from gpuid.neighbors import distinct_neighbors
+from gpuid.validation import check_integer
 
-_DEPTH = 20
 FEWEST_POINTS = 50
 
 
@@ -34,17 +34,21 @@ class HomogeneityResult:
 
 
 @on_gpu_of_input
-def one_dimension_test(X: Any, *, tolerance: float = 0.05, **search: Any) -> HomogeneityResult:
+def one_dimension_test(
+    X: Any, *, tolerance: float = 0.05, n_neighbors: int = 20, **search: Any
+) -> HomogeneityResult:
     """Test whether the local dimension varies by more than ``tolerance``.
 
-    A point's inner neighbours and its outer ones give two estimates of 1/d, which are independent
+    A point's inner and outer ``n_neighbors`` give two estimates of 1/d, which are independent
     if all points share one d. Their covariance over the points is the variance of 1/d. Edges and
     changes of density move the local dimension a little, so without a tolerance any large sample
     would fail. ``**search`` goes to `knn`.
     """
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be at least 0, got {tolerance}")
-    neighbors = distinct_neighbors(X, _DEPTH, min_k=3, **search)
+    neighbors = distinct_neighbors(
+        X, check_integer("n_neighbors", n_neighbors, 3), min_k=3, **search
+    )
     n, depth = neighbors.distances.shape
     if n < FEWEST_POINTS:
         raise ValueError(f"the test needs at least {FEWEST_POINTS} distinct points, got {n}")

@@ -87,8 +87,8 @@ def decimation(
 def gride(X: Any, *, max_neighbors: int = 64, level: float = 0.95, **search: Any) -> ScaleResult:
     """Gride: the dimension from the distances to neighbours k and 2k, for k = 1, 2, 4 and so on.
 
-    It uses all points and one search, and goes up to ``max_neighbors``, or as far as a given
-    graph does. Denti, Doimo, Laio and Mira, Scientific Reports 12:20005 (2022).
+    It uses all points and one search, and goes up to ``max_neighbors``.
+    See Denti et al. (2022), doi:10.1038/s41598-022-20991-1.
     ``**search`` goes to `knn`.
     """
     max_neighbors = check_integer("max_neighbors", max_neighbors, 2)
@@ -104,7 +104,8 @@ def gride(X: Any, *, max_neighbors: int = 64, level: float = 0.95, **search: Any
         else:
             log_mu = neighbors.backend.xp.log(far / near).clip(1e-12, None)
             d, scores, information = _gride_likelihood(log_mu, k)
-            variance = variance_of_sum(scores, indices[:, : 2 * k], distances[:, : 2 * k])
+            # Farther pairs mostly correlate negatively, so leaving them out errs on the wide side.
+            variance = variance_of_sum(scores, indices[:, :k], distances[:, :k])
             interval = log_normal_interval(d, math.sqrt(variance) / information / d, level)
         rows.append((float((near + far).mean()) / 2, d, interval, n, 2 * k))
     return _result("gride", rows)

@@ -40,7 +40,9 @@ def why_not_a_feature(name: str, values: np.ndarray) -> str | None:
 def rises(values: np.ndarray) -> bool:
     """Whether a column rises from the start, as time does. A restart may set it back."""
     head = values[:_HEAD]
-    return len(head) >= 10 and head.dtype.kind in "iufM" and np.mean(head[1:] > head[:-1]) >= 0.9
+    if len(head) < 10 or head.dtype.kind not in "iufM":
+        return False
+    return bool(np.mean(head[1:] > head[:-1]) >= 0.9)
 
 
 def _counts(values: np.ndarray) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _LONGEST_BOND_NM = 0.25
 _LONGEST_IN_RESIDUE_NM = 0.7
 _MOST_HEAVY_ATOMS = 100  # above this, the default distances are between alpha carbons
 _MOST_DISTANCE_ATOMS = 2000
-# The smooth count of native contacts of Best, Hummer and Eaton, PNAS 110:17874 (2013).
+# The smooth count of native contacts that is usual for all-atom models.
 _CONTACT_NM, _CONTACT_RESIDUES, _CONTACT_BETA, _CONTACT_LAMBDA = 0.45, 3, 50.0, 1.8
 
 
@@ -51,12 +52,12 @@ class Solute:
         residues = {topology.atom(i).residue.index for i in (*protein, *self.selected)}
         self.topology, self.is_chosen = topology, select is not None
         self.atoms = np.array([a.index for a in topology.atoms if a.residue.index in residues])
-        chains = [topology.atom(i).residue.chain.index for i in self.atoms]
-        self._chain_starts = np.flatnonzero(np.diff(chains)) + 1
+        pairs = pairwise(topology.atom(i).residue for i in self.atoms)
+        self._chain_starts = [i + 1 for i, pair in enumerate(pairs) if _is_new_chain(*pair)]
 
     def positions(self, chunk: Any, atoms: np.ndarray) -> np.ndarray:
         """Coordinates of some of the atoms, with molecules that the box has cut made whole."""
-        xyz, box = chunk.xyz[:, self.atoms], chunk.unitcell_vectors
+        xyz, box = chunk.xyz[:, self.atoms], _box_vectors(chunk)
         if box is not None:
             inverse = np.linalg.inv(box)
             chains = np.split(xyz, self._chain_starts, axis=1)
@@ -71,6 +72,24 @@ class Solute:
         structure = frame.atom_slice(self.atoms)
         structure.xyz = self.positions(frame, self.atoms)
         return structure
+
+
+def _is_new_chain(before: Any, residue: Any) -> bool:
+    """A .gro file names no chains, so ends of chains and fresh numbering count too."""
+    return residue is not before and (
+        residue.chain is not before.chain
+        or residue.resSeq < before.resSeq
+        or any(atom.name in ("OXT", "OC2", "OT2") for atom in before.atoms)
+    )
+
+
+def _box_vectors(chunk: Any) -> np.ndarray | None:
+    """(frames, 3, 3), or None. MDTraj's own checks each frame in Python, which takes far longer."""
+    if chunk.unitcell_lengths is None or not (chunk.unitcell_lengths > 0).all():
+        return None
+    cosines = np.c_[np.cos(np.radians(chunk.unitcell_angles, dtype=float)), np.ones(len(chunk))]
+    directions = np.linalg.cholesky(cosines[:, [[3, 2, 1], [2, 3, 0], [1, 0, 3]]])
+    return (directions * chunk.unitcell_lengths[:, :, None]).astype(np.float32)
 
 
 def _heavy(atoms: Any) -> list[Any]:

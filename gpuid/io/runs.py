@@ -152,7 +152,7 @@ def open_runs(trajectories: Any, top: Any = None) -> list[Run]:
                 raise ValueError(f"{item} needs a topology (--top), such as a PDB file")
             runs.append(_FileRun(item, topology or _load_topology(item)))
         elif isinstance(item, md.Trajectory):
-            runs.append(_LoadedRun(item, str(len(runs))))
+            runs.append(_LoadedRun(item, f"run {len(runs)}"))
         elif hasattr(item, "load_new"):
             runs += _universe_runs(item)
         else:

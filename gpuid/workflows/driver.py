@@ -42,13 +42,14 @@ def analyze(
     variables = _variables(features, compare)
     result, neighbors = segment(features.X, K, **features.search_with(options))
     n, depth = neighbors.indices.shape
+    is_testable = n >= FEWEST_POINTS and depth >= 3
     return _KINDS.get(type(features), Analysis)(
         features,
         result,
         {name: compare_regions(result, values, name) for name, values in variables.items()},
         twonn(neighbors),
-        gride(neighbors),
-        one_dimension_test(neighbors) if n >= FEWEST_POINTS and depth >= 3 else None,
+        gride(neighbors, max_neighbors=depth),  # any deeper would be a second search
+        one_dimension_test(neighbors, n_neighbors=depth) if is_testable else None,
         neighbors,
     )
 
