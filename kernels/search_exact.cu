@@ -44,7 +44,7 @@ __device__ bool precedes(double distance, long long row, double other, long long
 // Write the k nearest of each query's candidates to its row of the result, ties by index.
 // A warp takes one query, and merges 32 candidates at a time into its sorted list.
 // With candidate_stride = 0, all queries share one row of candidates.
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, 4)
 rank_candidates(const REAL* queries, const long long* rows, long long n_rows, const REAL* data,
                 int n_columns, const double* periods, const int* candidates, int n_candidates,
                 long long candidate_stride, const long long* query_positions,

@@ -20,11 +20,13 @@ from tests.search_oracle import assert_identical, gaussian, never_direct
 
 
 def in_blocks(monkeypatch, size):
-    monkeypatch.setattr(coordinates, "block_rows", lambda *_, **__: size)
+    monkeypatch.setattr(
+        coordinates, "block_rows", lambda *_, **__: budget.BlockRows(size, size + 6)
+    )
 
 
 @pytest.mark.parametrize("keywords", [{}, {"period": 3}, {"exclude_window": 4}])
-@pytest.mark.parametrize("size", [5, 77])
+@pytest.mark.parametrize("size", [11, 77])
 def test_blocks_change_nothing(monkeypatch, keywords, size):
     X = np.rint(4 * gaussian(160, 4))  # with ties, and a few repeats
     X[100:110] = X[:10]
@@ -70,7 +72,7 @@ def test_a_mapped_file_streams_within_the_free_memory(tmp_path, monkeypatch):
 )
 def test_what_cannot_fit_is_refused_before_it_starts(monkeypatch, shape, k, message):
     monkeypatch.setattr(memory, "free_bytes", lambda backend: 10**8)
-    monkeypatch.setattr(coordinates, "fill_block", None)
+    monkeypatch.setattr(coordinates, "Block", None)
     with pytest.raises(MemoryError, match=message):
         knn(np.zeros(shape, "f4"), k, device="cpu")
 

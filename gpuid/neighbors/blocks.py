@@ -1,7 +1,7 @@
 """Search one block of queries against one block of data, both of which fit in memory."""
 
+import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -51,30 +51,53 @@ def search_block(
     query's k-th distance in other blocks: rows past it may be left out. To combine blocks, use
     `Lists.shifted` and `lists.merge`; the result does not depend on how the rows were cut.
     """
+    block = Block(data, metric, backend, engine, len(queries), queries.dtype)
     out = Lists.blank(len(queries), k, backend)
-    for _ in fill_block(out, queries, data, metric, window, backend, engine, reach):
+    for _ in block.fill(out, None if queries is data else queries, window, reach):
         pass
     return out
 
 
-def fill_block(
-    out: Lists,
-    queries: Array,
-    data: Array,
-    metric: Metric,
-    window: Window,
-    backend: Backend,
-    engine: str,
-    reach: Array | None = None,
-) -> Iterator[Array]:
-    """`search_block` in steps: each yields the rows of ``out`` that have become final."""
-    same = queries is data
-    dtype = np.result_type(queries.dtype, data.dtype)
-    data = metric.prepare(data, backend, dtype)
-    queries = data if same else metric.prepare(queries, backend, dtype)
-    periods = metric.periods_on(backend)
-    reach = None if reach is None else backend.asarray(reach)
-    if engine == "approximate" and len(queries) <= FEW_QUERIES:
-        engine = "builtin"
-    make_engine = partial(_ENGINE_TYPES[engine], data, periods)
-    return proven_rows(make_engine, queries, data, periods, window.to(backend), out, reach)
+class Block:
+    """Rows of data on the backend, with an engine that is built when first needed.
+
+    ``n_queries`` and ``query_dtype`` describe all that will be searched against them.
+    """
+
+    def __init__(
+        self,
+        data: Array,
+        metric: Metric,
+        backend: Backend,
+        engine: str,
+        n_queries: int,
+        query_dtype: np.dtype,
+    ) -> None:
+        began = time.monotonic()
+        self.metric, self.backend = metric, backend
+        self.dtype = np.result_type(query_dtype, data.dtype)
+        self.data = metric.prepare(data, backend, self.dtype)
+        self.periods = metric.periods_on(backend)
+        few = engine == "approximate" and n_queries <= FEW_QUERIES
+        self._engine_type = _ENGINE_TYPES["builtin" if few else engine]
+        self._engine: Engine | None = None
+        self.setup_seconds = time.monotonic() - began
+
+    def fill(
+        self, out: Lists, queries: Array | None, window: Window, reach: Array | None = None
+    ) -> Iterator[Array]:
+        """Search ``queries``, or the block itself, yielding rows of ``out`` once they are final."""
+        backend = self.backend
+        queries = (
+            self.data if queries is None else self.metric.prepare(queries, backend, self.dtype)
+        )
+        reach = None if reach is None else backend.asarray(reach)
+        given = queries, self.data, self.periods, window.to(backend)
+        return proven_rows(self._built_engine, *given, out, reach)
+
+    def _built_engine(self) -> Engine:
+        if self._engine is None:
+            began = time.monotonic()
+            self._engine = self._engine_type(self.data, self.periods)
+            self.setup_seconds += time.monotonic() - began
+        return self._engine

@@ -1,6 +1,7 @@
 """Search the rows of an array, in as many blocks as free memory calls for."""
 
 import logging
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from gpuid.backend import CPU, Array, Backend, backend_of, to_host
 from gpuid.neighbors import repeats
-from gpuid.neighbors.blocks import FEW_QUERIES, fill_block, search_block
-from gpuid.neighbors.budget import block_rows, require_lists
+from gpuid.neighbors.blocks import FEW_QUERIES, Block
+from gpuid.neighbors.budget import BlockRows, block_rows, require_lists
 from gpuid.neighbors.lists import Lists, merge
 from gpuid.neighbors.metrics import Metric, wrapped
 from gpuid.neighbors.source import Source, Watch, pick
@@ -18,6 +19,8 @@ from gpuid.progress import progress_bar
 from gpuid.validation import as_matrix, row_pieces
 
 _STAGE = "search"
+_SEARCH_PER_SETUP = 8
+_MERGED = 2**18  # entries at a time
 
 
 class Coordinates(Source):
@@ -134,14 +137,14 @@ class Coordinates(Source):
         watch: Watch | None,
     ) -> Lists:
         n = len(Q if queries is None else queries)
-        require_lists(self.home, n, k)
+        allocate = Lists.empty if require_lists(self.home, n, k) else Lists.blank
         checkpoint = watch and watch.checkpoint
         saved = checkpoint.load(_STAGE) if checkpoint else None
         if saved:
             out = Lists(saved["indices"], saved["distances"]).to(self.home)
             done, places = np.array(saved["done"]), np.flatnonzero(~saved["done"])
         else:
-            out, done, places = Lists.blank(n, k, self.home), np.zeros(n, bool), None
+            out, done, places = allocate(n, k, self.home), np.zeros(n, bool), None
         finished = []
         with progress_bar("Neighbours", n, "rows", watch.progress if watch else False) as bar:
             bar.update(int(done.sum()))
@@ -166,57 +169,74 @@ class Coordinates(Source):
     ) -> Iterator[np.ndarray]:
         """Fill some ``places`` of ``out`` (None for all), yielding those that have become final."""
         (n, k), n_data = out.indices.shape, self.n_rows if rows is None else len(rows)
-        size = block_rows(self, n, n_data, k, copied=rows is not None or places is not None)
-        if Q is self.X and queries is rows and places is None and n <= size:
-            data = take_rows(Q, rows)
-            own = window if rows is None else window.select(rows, rows)
-            return self._fill(out, None, data, data, own)
-        return self._fill_in_blocks(out, places, Q, queries, rows, window, size)
+        own = Q is self.X and queries is rows and places is None
+        sizes = block_rows(self, n, n_data, k, own, copied=rows is not None)
+        if own and n <= min(sizes):
+            block = self._block(rows, n, Q)
+            window = window if rows is None else window.select(rows, rows)
+            return self._fill(out, None, block, None, window)
+        places = np.arange(n) if places is None else places
+        return self._stream(out, places, Q, queries, rows, window, sizes)
 
-    def _fill(
-        self, out: Lists, places: np.ndarray | None, queries: Array, data: Array, window: Window
-    ) -> Iterator[np.ndarray]:
-        """Search a single block, and store rows at their places in ``out`` as they become final."""
-        direct = places is None and self.home == self.backend
-        found = out if direct else Lists.blank(len(queries), out.indices.shape[1], self.backend)
-        for rows in fill_block(
-            found, queries, data, self.metric, window, self.backend, self.engine
-        ):
-            step = pick(places, to_host(rows))
-            if not direct:
-                out.put(self.home.asarray(step), found.take(rows))
-            yield step
+    def _block(self, rows: Any, n_queries: int, Q: Array) -> Block:
+        data = take_rows(self.X, rows)
+        return Block(data, self.metric, self.backend, self.engine, n_queries, Q.dtype)
 
-    def _fill_in_blocks(
+    def _stream(
         self,
         out: Lists,
-        places: np.ndarray | None,
+        places: np.ndarray,
         Q: Array,
         queries: np.ndarray | None,
         rows: np.ndarray | None,
         window: Window,
-        size: int,
+        sizes: BlockRows,
     ) -> Iterator[np.ndarray]:
-        places = np.arange(len(out.indices)) if places is None else places
-        blocks = list(row_pieces(self.n_rows if rows is None else len(rows), 1, size))
-        for piece in row_pieces(len(places), 1, size):
-            chosen = pick(queries, places[piece])
-            block_queries, k = take_rows(Q, chosen), out.indices.shape[1]
-            best: Lists | None = None
-            for block in blocks:
-                data = take_rows(self.X, pick(rows, block))
-                own = window.select(chosen, pick(rows, block))
-                if len(blocks) == 1:
-                    yield from self._fill(out, places[piece], block_queries, data, own)
-                    continue
-                reach = None if best is None else best.distances[:, -1]
-                found = search_block(
-                    block_queries, data, k, self.metric, own, self.backend, self.engine, reach
-                ).shifted(block.start)
-                best = found if best is None else merge(best, found)
-            if best is not None:
-                out.put(self.home.asarray(places[piece]), best)
-                yield places[piece]
+        """Pass pieces of queries by one block of data after another, with ``out`` as the best yet.
+
+        No row is final before the last block. So that a long search has something to show and to
+        save, the queries go in groups: as many as are worth setting the blocks up again for.
+        """
+        runs = list(row_pieces(self.n_rows if rows is None else len(rows), 1, sizes.data))
+        n = len(places)
+        group_size = n if len(runs) == 1 else max(sizes.queries, n // 32)
+        while len(places):
+            group, places = places[:group_size], places[group_size:]
+            began, setup = time.monotonic(), 0.0
+            for run in runs:
+                block = self._block(pick(rows, run), n, Q)
+                for piece in row_pieces(len(group), 1, sizes.queries):
+                    chosen = pick(queries, group[piece])
+                    given = block, take_rows(Q, chosen), window.select(chosen, pick(rows, run))
+                    for step in self._fill(out, group[piece], *given, run.start):
+                        if run is runs[-1]:
+                            yield step
+                setup += block.setup_seconds
+                del block, given  # before the next one takes their room
+            searching = max(time.monotonic() - began - setup, 1e-3)
+            group_size = int(group_size * max(1, _SEARCH_PER_SETUP * setup / searching))
+
+    def _fill(
+        self,
+        out: Lists,
+        places: np.ndarray | None,
+        block: Block,
+        queries: Array | None,
+        window: Window,
+        offset: int = 0,
+    ) -> Iterator[np.ndarray]:
+        """Search a block that begins at row ``offset``, and merge the result into ``out``."""
+        direct, k = places is None and self.home is self.backend, out.indices.shape[1]
+        found = out if direct else Lists.blank(len(window.queries), k, self.backend)
+        reach = take_rows(out.distances[:, -1], places) if offset else None
+        for rows in block.fill(found, queries, window, reach):
+            step = pick(places, to_host(rows))
+            for piece in () if direct else row_pieces(len(step), k, _MERGED):
+                lists, where = found.take(rows[piece]), self.home.asarray(step[piece])
+                if offset:
+                    lists = merge(out.take(where).to(self.backend), lists.shifted(offset))
+                out.put(where, lists)
+            yield step
 
 
 def take_rows(X: Array, rows: np.ndarray | slice | None) -> Array:

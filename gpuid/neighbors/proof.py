@@ -48,11 +48,9 @@ def proven_rows(
         # Late copies of a much repeated row lose every tie, and crowd out the other candidates.
         useful = early_copies(data, k + window.most_left_out)
         if useful is not None or not isinstance(engine, TreeEngine) or engine.frame.has_bet:
-            del engine  # its memory first
             engine = TreeEngine(data, periods, useful, bold=False)
         yield from search.attempt(engine, width)
     if search.costs_more_than(_WORTH_FLOAT64) and search.n_blurred > _FEW:
-        del engine
         centre = queries[search.doubtful[len(search.doubtful) // 2]]
         engine = TreeEngine(data, periods, useful, bold=False, dtype=np.float64, centre=centre)
         yield from search.attempt(engine, width)

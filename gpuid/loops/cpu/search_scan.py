@@ -97,13 +97,13 @@ def _compare(
     periods: Any,
     squares: Any,
     hits: Any,
-) -> tuple[int, int]:
+) -> tuple[int, Any]:
     """Compare the lanes in ``group`` with some panels, in blocks of 4 by 16.
 
     A block with any pair within a limit goes to ``squares``, and its mask, first slot and place in
     the group to ``hits``. Gives the number of such blocks, and of the columns read.
     """
-    width, n_hits, work = np.uint64(panels.shape[1]), 0, 0
+    width, n_hits, work = np.uint64(panels.shape[1]), 0, np.int64(0)
     step = np.uint64(8 * _LOOK if mirror else _LOOK)
     zeros = simd.splat(panels.dtype.type(0), PANEL)
     for panel in range(first_panel, end_panel):
@@ -200,8 +200,9 @@ def walk(
                 tile[axis, lane] = points[row, axis]
         if mirror and first_slot < packet:
             first_slot = packet
-        fresh = -1 if size == PACKET else (1 << size) - 1  # lanes that have seen no leaf
-        stack[0], stack[1], stack[2], top = 1, n_leaves, fresh, 3
+        fresh = 0 if mirror else -1  # lanes that have yet to find their own leaf
+        stack[0], stack[1], top = 1, n_leaves, 3
+        stack[2] = -1 if size == PACKET else (1 << size) - 1
         while top:
             top -= 3
             node, span, lanes = stack[top], stack[top + 1], stack[top + 2]

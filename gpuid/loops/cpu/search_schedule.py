@@ -1,6 +1,7 @@
 """Share the walk of a tree among threads, in calls that are short enough to interrupt."""
 
 from collections.abc import Iterable, Iterator
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpuid.loops.cpu.search_scan import LANES, PACKET, PANEL, STACK, walk
 
 Batch = tuple[slice, np.ndarray, np.ndarray]
 
-_CALL = 2**34  # coordinates that one call reads if nothing is pruned: a third of a second
+_CALL = 2**32  # coordinates that one call reads if nothing is pruned: a tenth of a second
 _BATCH_ENTRIES = 2**20
 _MIRROR_FROM = (
     0.42  # the share of the matrix that pruning leaves, past which a plain half is quicker
@@ -100,7 +101,7 @@ class _Walker:
 
     def pruned(self) -> Iterator[Batch]:
         """Every query walks the whole tree."""
-        size = min(_BATCH_ENTRIES // self.n_candidates, 32 * thread_count() * self.call_size)
+        size = min(_BATCH_ENTRIES // self.n_candidates, 128 * thread_count() * self.call_size)
         size = PACKET * max(1, size // PACKET)
         for start in range(0, self.n_queries, size):
             stop = min(start + size, self.n_queries)
@@ -117,8 +118,11 @@ class _Walker:
         def meet(pairs: Iterable[tuple[range, range]]) -> None:
             run_tasks(lambda pair: self.walk(*pair, lists, mirror=True), pairs)
 
-        for start in range(0, n, n_threads * self.call_size):
-            block = range(start, min(n, start + n_threads * self.call_size))
+        # Each thread meets `size` queries with `reach` slots at a time.
+        size = PACKET * max(1, min(32, isqrt(_CALL // self.width) // PACKET))
+        reach = PANEL * max(1, _CALL // (self.width * size * PANEL))
+        for start in range(0, n, n_threads * size):
+            block = range(start, min(n, start + n_threads * size))
             halves = _parts(block, 2 * n_threads)
             wholes = [
                 range(a.start, b.stop) for a, b in zip(halves[::2], halves[1::2], strict=True)
@@ -126,9 +130,10 @@ class _Walker:
             meet(zip(wholes, wholes, strict=True))
             for turn in range(2, len(halves)):
                 meet((halves[i], halves[i ^ turn]) for i in range(len(halves)) if i < i ^ turn)
-            later = _parts(range(block.stop, n), n_threads)
-            for turn in range(n_threads if block.stop < n else 0):
-                meet(zip(wholes, later[turn:] + later[:turn], strict=True))
+            for first in range(block.stop, n, n_threads * reach):
+                later = _parts(range(first, min(n, first + n_threads * reach)), n_threads)
+                for turn in range(n_threads):
+                    meet(zip(wholes, later[turn:] + later[:turn], strict=True))
             done = slice(block.start, block.stop)
             yield done, lists[1][done], self.limits[done]
 
