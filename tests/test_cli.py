@@ -90,6 +90,7 @@ def test_json_is_all_that_a_real_process_prints(tmp_path):
         ("hidalgo x.npy -o out --compare risk", 1, "no column matches 'risk'"),
         ("hidalgo x.npy -o out --compare x.npy", 1, "one value for each of the 600 rows"),
         ("twonn x.npy --metric manhattan", 1, "metric must be one of"),
+        ("twonn x.npy --period 1 --standardize", 1, "would spoil a period"),
         ("twonn x.npy --period 1,2", 1, "each of the 6 columns"),
     ],
 )

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, spatial
+from scipy import optimize
+from scipy.spatial.distance import cdist
 
 import gpuid
 from benchmarks import data
@@ -14,7 +15,7 @@ from gpuid.io import read_bold, read_trajectories
 
 def test_the_three_methods_follow_their_formulas(device):
     X = manifold("gaussian", 300, 4)
-    r = np.sort(spatial.distance_matrix(X, X), axis=1)
+    r = np.sort(cdist(X, X), axis=1)
     x = np.sort(np.log(r[:, 2] / r[:, 1]))
     y = -np.log(1 - np.arange(1, 271) / 300)
     expected = {
@@ -67,21 +68,20 @@ def test_gride_maximises_its_likelihood_and_starts_at_twonn(device):
     result = gpuid.gride(X, max_neighbors=20, device=device)
     assert result.n_neighbors.tolist() == [2, 4, 8, 16]
     assert result.d[0] == pytest.approx(gpuid.twonn(X).d)
-    r = np.sort(spatial.distance_matrix(X, X), axis=1)
+    r = np.sort(cdist(X, X), axis=1)
     mu = r[:, 16] / r[:, 8]
     best = optimize.minimize_scalar(
         lambda d: -(399 * np.log(d) + (7 * np.log(mu**d - 1) - 15 * d * np.log(mu)).sum()),
         bounds=(1, 9),
     )
     assert result.d[3] == pytest.approx(best.x, rel=1e-4)
-    assert list(result.to_pandas()["d"]) == list(result.d)
 
 
 def test_larger_scales_see_through_noise():
     X = manifold("cube", 4000, 1, n_features=6, noise=0.001)
     for result in (gpuid.decimation(X, min_points=30), gpuid.gride(X, max_neighbors=128)):
         assert (np.diff(result.scale) > 0).all()
-        assert result.d[0] > 4
+        assert result.to_pandas()["d"][0] > 4
         assert result.d[-1] < 1.4
 
 

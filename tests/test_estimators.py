@@ -4,9 +4,8 @@ import inspect
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -35,7 +34,7 @@ def test_defaults_are_those_of_the_functions(estimator, function):
 
 
 def test_pipelines_fit_predict_and_pickle():
-    frame = pd.DataFrame(X, columns=list("abcdef"))
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcdef"))
     scaler = StandardScaler(with_std=False).set_output(transform="pandas")
     pipeline = make_pipeline(scaler, gpuid.Hidalgo(K=2))
     assert (pipeline.fit_predict(frame[:400]) == TRUTH[:400]).mean() > 0.97
@@ -63,6 +62,6 @@ def test_graphs_and_distances_predict_as_the_data_does():
     expected = gpuid.Hidalgo(K=2).fit(X[:400]).predict_proba(X[400:])
     from_graph = gpuid.Hidalgo(K=2).fit(gpuid.knn(X[:400], 20))
     np.testing.assert_allclose(from_graph.predict_proba(X[400:]), expected)
-    distances = distance_matrix(X, X[:400])
+    distances = cdist(X, X[:400])
     given = gpuid.Hidalgo(K=2, metric="precomputed").fit(distances[:400])
     np.testing.assert_allclose(given.predict_proba(distances[400:]), expected, atol=1e-6)

@@ -3,10 +3,10 @@
 import warnings
 from types import SimpleNamespace
 
-import nibabel
 import numpy as np
 import pytest
 from scipy import spatial
+from scipy.spatial.distance import cdist
 
 import gpuid
 from gpuid.workflows import report
@@ -80,7 +80,7 @@ SAME = {
     "huge": (X, {}, X * 1e20, {}, 0),
     "shifted": (X, {}, X + 1e4, {}, 0),
     "zero columns": (X, {}, np.pad(X, ((0, 0), (2, 30))), {}, 0),
-    "precomputed": (X, {}, spatial.distance_matrix(X, X), {"metric": "precomputed"}, 0),
+    "precomputed": (X, {}, cdist(X, X), {"metric": "precomputed"}, 0),
     "angles from 0": (IN_PLUS_MINUS_PI, TURN, angles(lambda a: a % (2 * np.pi)), TURN, 0),
     "unwrapped angles": (IN_PLUS_MINUS_PI, TURN, UNWRAPPED, TURN, 0),
 }
@@ -95,7 +95,7 @@ def test_the_same_data_in_another_form_gives_the_same(way, case):
     np.testing.assert_array_equal(found.labels[: len(plain)], expected.labels)
     assert found.n_repeats == n_repeats
     if n_repeats:
-        originals = spatial.distance.cdist(other[len(plain) :], plain).argmin(axis=1)
+        originals = cdist(other[len(plain) :], plain).argmin(axis=1)
         np.testing.assert_array_equal(found.labels[len(plain) :], found.labels[originals])
     assert way.twonn(other, **keywords) == pytest.approx(gpuid.twonn(plain, **plain_keywords).d)
 
@@ -143,7 +143,7 @@ def with_value(value):
 
 
 GRID = np.indices((12, 12, 12)).reshape(3, -1).T[np.random.default_rng(0).permutation(12**3)]
-DISTANCES = spatial.distance_matrix(X[:50], X[:50])
+DISTANCES = cdist(X[:50], X[:50])
 BAD_DATA = {
     "a grid": (GRID * 0.1, {}, "ties"),
     "small integers": (np.random.default_rng(0).integers(0, 5, (2000, 4)), {}, "ties"),
@@ -212,7 +212,7 @@ def test_predict_labels_new_rows_however_their_angles_are_wrapped():
 
 def test_twenty_ratios_fitted_by_hand(way):
     points = G(20, 3)
-    r = np.sort(spatial.distance_matrix(points, points), axis=1)
+    r = np.sort(cdist(points, points), axis=1)
     x = np.sort(np.log(r[:, 2] / r[:, 1]))[:18]
     right, wrong = (x @ -np.log(1 - np.arange(i, 18 + i) / 20) / (x @ x) for i in (1, 0))
     assert way.twonn(points, method="fit") == pytest.approx(right)
@@ -220,6 +220,7 @@ def test_twenty_ratios_fitted_by_hand(way):
 
 
 def test_constant_voxels_are_left_out_and_counted(tmp_path, capfd):
+    nibabel = pytest.importorskip("nibabel")
     image, brain, _ = samples.scan()
     nibabel.Nifti1Image(image.get_fdata() * brain[..., None], image.affine).to_filename(
         tmp_path / "bold.nii"

@@ -114,11 +114,16 @@ def test_other_columns_are_kept_and_reported(tmp_path):
     assert features.search == {}
 
 
+def test_columns_of_different_units_are_reported_and_can_be_scaled(tmp_path):
+    assert "hardly count: b, c" in read(tmp_path, CLEAN).notes[-1]
+    np.testing.assert_allclose(read(tmp_path, CLEAN, standardize=True).X, X / X.std(axis=0))
+
+
 def test_a_table_sorted_by_a_feature_keeps_it_and_says_so(tmp_path):
     ranked = FRAME.assign(sales=np.unique(X[:, 0] * 100).round(), time=X[:, 1])
     features = read(tmp_path, ranked.to_csv(index=False))
     assert features.columns == ("sales", "b", "c")
-    assert "as a time would: sales" in features.notes[-1]
+    assert "as a time would: sales" in " ".join(features.notes)
     assert features.search == {}  # this time does not run, so the rows are no frames
 
 

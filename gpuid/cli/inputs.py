@@ -58,13 +58,17 @@ def read_inputs(options: dict[str, Any], outside: list[str]) -> Features:
     if others:
         raise ValueError(f"the inputs mix {_READERS[reader]} and {_READERS[others[0]]}")
     own = {name: options[name] for name in _keywords(reader) if name in options}
+    for name in set(own).difference(_SHARED):
+        del options[name]
     for owner, kind in _READERS.items():
         for name in set(_keywords(owner)).intersection(options).difference(_SHARED):
-            if owner is not reader:
-                flag = f"--{'no-' * (options[name] is False)}{name}"
-                raise ValueError(f"{flag} is for {kind}, but the inputs are {_READERS[reader]}")
-            del options[name]
+            flag = f"--{'no-' * (options[name] is False)}{name}"
+            raise ValueError(f"{flag} is for {kind}, but the inputs are {_READERS[reader]}")
     if reader is read_table:
+        if own.get("standardize") and (
+            "period" in options or options.get("metric") == "precomputed"
+        ):
+            raise ValueError("--standardize would spoil a period, or precomputed distances")
         own["drop"] = [*own.get("drop", ()), *outside]
     features = reader(paths, **own)
     for note in features.notes:

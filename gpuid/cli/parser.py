@@ -155,6 +155,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         "(default: all numbers but times, indices and labels)",
     )
     add("--drop", action="append", metavar="LIST", help="columns that are not features")
+    add("--standardize", action="store_true", help="scale each feature to variance 1")
     add("--key", metavar="NAME", help="the array to read from a .npz or HDF5 file")
     add("--decimal", choices=(".", ","), metavar="MARK", help="where the numbers do not show it")
     add("--encoding", metavar="NAME", help="of text (default: UTF-8)")

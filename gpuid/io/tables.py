@@ -13,6 +13,7 @@ from gpuid.io.columns import choose, rises, why_not_a_feature
 from gpuid.io.features import Features, as_list, listing, suffix_of
 from gpuid.io.table import Table
 from gpuid.io.text import read_text
+from gpuid.validation import as_matrix
 
 Columns = str | int | Iterable[str | int]
 
@@ -41,6 +42,7 @@ def read_table(
     *,
     columns: Columns | None = None,
     drop: Columns = (),
+    standardize: bool = False,
     key: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
@@ -55,6 +57,9 @@ def read_table(
         The features, and columns that are none: names, patterns such as ``"phi*"``, positions
         from 0, or ranges such as ``"2:5"``. By default every column of numbers is a feature,
         except times, indices and labels. The other columns are kept in ``rows``.
+    standardize
+        Scale each feature to variance 1, as columns of different units need. Columns that the
+        file declares periodic stay as they are.
     key
         The array to take from a .npz or HDF5 file that holds several.
     decimal, encoding
@@ -91,6 +96,12 @@ def read_table(
 
     search: dict[str, Any] = {}
     periods = [first.periods.get(name, np.inf) for name in chosen]
+    if standardize:
+        spread = as_matrix(X).std(axis=0, dtype=np.float64)
+        X = X / np.where(np.isinf(periods) & (spread > 0), spread, 1)
+        notes.append("Each feature is scaled to variance 1.")
+    elif first.matrix is None:
+        notes += _unequal_scales(X, chosen)
     if np.isfinite(periods).any():
         search.update(metric="periodic", period=np.array(periods))
     if first.holds_frames or any(reasons[n] == "time" and rises(first.columns[n]) for n in names):
@@ -103,6 +114,16 @@ def read_table(
         rows = {"file": np.repeat(np.array(list(map(str, paths)), dtype=object), lengths), **rows}
     rows |= {name: np.concatenate([table.columns[name] for table in tables]) for name in others}
     return Features(X, tuple(chosen), rows, search, tuple(notes))
+
+
+def _unequal_scales(X: np.ndarray, names: Sequence[str]) -> list[str]:
+    spread = np.ptp(X, axis=0) if len(X) else np.zeros(1)
+    if not (slight := np.flatnonzero((spread > 0) & (spread < spread.max() / 1000))).size:
+        return []
+    return [
+        f"Beside {names[int(spread.argmax())]}, whose range is over 1,000 times theirs, these features "
+        f"hardly count: {listing([names[j] for j in slight.tolist()])} (see --standardize)."
+    ]
 
 
 def _stack(paths: Sequence[Path], tables: Sequence[Table], chosen: Sequence[str]) -> np.ndarray:
