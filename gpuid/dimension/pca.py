@@ -29,7 +29,7 @@ class PCAResult:
 
     def summary(self) -> str:
         return (
-            f"PCA: {self.d} components hold {100 * self.variance:g}% of the variance "
+            f"PCA: d = {self.d} for {100 * self.variance:g}% of the variance "
             f"(participation ratio {self.participation_ratio:.1f})."
         )
 

@@ -120,8 +120,9 @@ def _unequal_scales(X: np.ndarray, names: Sequence[str]) -> list[str]:
     spread = np.ptp(X, axis=0) if len(X) else np.zeros(1)
     if not (slight := np.flatnonzero((spread > 0) & (spread < spread.max() / 1000))).size:
         return []
+    widest = names[int(spread.argmax())]
     return [
-        f"Beside {names[int(spread.argmax())]}, whose range is over 1,000 times theirs, these features "
+        f"Beside {widest}, whose range is over 1,000 times theirs, these features "
         f"hardly count: {listing([names[j] for j in slight.tolist()])} (see --standardize)."
     ]
 
