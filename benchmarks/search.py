@@ -47,7 +47,7 @@ def seconds(X: Any, device: str, **keywords: Any) -> float:
     keywords = {"engine": "builtin", "device": device, "progress": False, **keywords}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        gpuid.knn(X[: 4096 if device == "cuda" else 256], K, **keywords)  # compiles
+        gpuid.knn(X[: 20_000 if device == "cuda" else 256], K, **keywords)  # compiles
         return best_time(lambda: gpuid.knn(X, K, **keywords), repeats=5, budget=1.5)
 
 
