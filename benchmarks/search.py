@@ -48,7 +48,7 @@ def seconds(X: Any, device: str, **keywords: Any) -> float:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         gpuid.knn(X[: 20_000 if device == "cuda" else 256], K, **keywords)  # compiles
-        return best_time(lambda: gpuid.knn(X, K, **keywords), repeats=5, budget=1.5)
+        return best_time(lambda: gpuid.knn(X, K, **keywords), repeats=50, budget=1.5)
 
 
 def against_peers(X: Any, device: str, budget: float) -> Row:

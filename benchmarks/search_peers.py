@@ -5,6 +5,7 @@ missing. A search that would outlast ``budget`` is timed on a share of the queri
 """
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ import numpy as np
 
 from benchmarks.harness import best_time, timed
 from gpuid.backend.threads import thread_count
+
+_FULL_TILE = 4096  # queries: with fewer, the brute-force searches are slower for each
 
 
 class Timing(NamedTuple):
@@ -26,7 +29,7 @@ def _time_queries(search: Callable[[Any], Any], queries: Any, budget: float, lea
         middle = (n - count) // 2
         seconds = timed(lambda: search(queries[middle : middle + count]))[0]  # noqa: B023
         if seconds * n / count <= budget:
-            return Timing(best_time(lambda: search(queries), 5, budget / 2), False)
+            return Timing(best_time(lambda: search(queries), 50, budget / 2), False)
         if count == n or seconds > budget / 8:
             return Timing(seconds * n / count, count < n)
         count = min(n, 4 * count)
@@ -42,7 +45,7 @@ def faiss_cpu(X: np.ndarray, k: int, budget: float) -> Timing | None:
     for blas_threads in {1, thread_count()}:
         with threadpool_limits(blas_threads, "blas"):
             faiss.omp_set_num_threads(thread_count())
-            timings.append(_time_queries(lambda Q: faiss.knn(Q, X, k + 1), X, budget, 1024))
+            timings.append(_time_queries(lambda Q: faiss.knn(Q, X, k + 1), X, budget, _FULL_TILE))
     return min(timings)
 
 
@@ -56,7 +59,7 @@ def scikit_learn(X: np.ndarray, k: int, budget: float) -> Timing | None:
     for algorithm in ("brute", "kd_tree") if X.shape[1] <= 15 else ("brute",):
         model = NearestNeighbors(n_neighbors=k + 1, algorithm=algorithm, n_jobs=thread_count())
         fitting = timed(lambda: model.fit(X))[0]  # noqa: B023
-        seconds, scaled = _time_queries(model.kneighbors, X, budget, 512)
+        seconds, scaled = _time_queries(model.kneighbors, X, budget, _FULL_TILE)
         timings.append(Timing(fitting + seconds, scaled))
     return min(timings)
 
@@ -67,7 +70,9 @@ def ckdtree(X: np.ndarray, k: int, budget: float) -> Timing:
 
     timings = []
     for leaf_size, balanced in ((16, False), (48, False), (32, True)):
-        building, tree = timed(lambda: cKDTree(X, leaf_size, balanced_tree=balanced))  # noqa: B023
+        build = partial(cKDTree, X, leaf_size, balanced_tree=balanced)
+        building, tree = timed(build)
+        building = min(building, best_time(build, 50, budget / 8)) if building < 0.1 else building
         sorting, queries = timed(lambda: tree.data[tree.indices])  # noqa: B023
         if len(X) > 4096:  # so that a run of queries is both in order and typical
             runs = np.arange(len(X) // 64 * 64).reshape(-1, 64)
@@ -100,7 +105,7 @@ def torch_tiles(X: Any, k: int, budget: float) -> Timing | None:
 
     search(data[:64], 2**26)
     timings = [
-        _time_queries(lambda Q, size=size: search(Q, size), data, budget, 4096)  # type: ignore[misc]
+        _time_queries(lambda Q, size=size: search(Q, size), data, budget, _FULL_TILE)  # type: ignore[misc]
         for size in (2**26, 2**30)
         if 12 * size < torch.cuda.mem_get_info()[0]
     ]
@@ -117,7 +122,7 @@ def faiss_gpu(X: Any, k: int, budget: float) -> Timing | None:
         return None
     engine = FaissEngine(X, None)
     engine.search(engine.features[:64], k + 1)
-    return _time_queries(lambda Q: engine.search(Q, k + 1), engine.features, budget, 4096)
+    return _time_queries(lambda Q: engine.search(Q, k + 1), engine.features, budget, _FULL_TILE)
 
 
 PEERS = {

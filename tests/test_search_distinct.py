@@ -251,3 +251,8 @@ def test_auto_leaves_independent_rows_alone(device, n):
 def test_auto_warns_of_a_trajectory_that_never_returns():
     with pytest.warns(AdjacentRowsWarning, match="too short"):
         distinct_neighbors(np.cumsum(gaussian(2000, 10), axis=0), 3, exclude_window="auto")
+
+
+def test_a_large_minority_of_ties_is_warned_of():
+    with pytest.warns(UserWarning, match="ties inflate"):
+        distinct_neighbors(np.rint(gaussian(2000, 4) * 6), 3)

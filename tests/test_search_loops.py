@@ -7,7 +7,7 @@ from gpuid.backend import CPU, select_backend, to_host
 from gpuid.neighbors.engines.tree import build_tree, tree_order
 from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.window import Window, row_positions
-from tests.search_oracle import assert_same, distance_matrix, nearest
+from tests.search_oracle import assert_same, distance_matrix, gaussian, nearest
 
 pytestmark = pytest.mark.kernels
 
@@ -114,3 +114,35 @@ def test_scan_keeps_the_nearest_under_each_limit(
         np.testing.assert_array_equal(found, np.sort(wanted, axis=1))
         seen += len(found)
     assert seen == n_queries
+
+
+def test_shift_rows_wraps_scales_clips_and_measures(device):
+    backend = select_backend(device)
+    X, centre = 9 * gaussian(50, 3), np.array([0.5, -1, 2])
+    out, lengths = backend.xp.empty((50, 3), np.float32), backend.xp.empty((50, 3))
+    given = map(backend.asarray, (X, np.array([2, 0, 1]), centre, np.array([4, 6, np.inf])))
+    backend.loops("search").shift_rows(*given, 0.5, 5.0, out, lengths)
+    angles = ((X - centre)[:, :2] + np.array([2, 3])) % [4, 6] - [2, 3]
+    expected = np.clip(np.column_stack([X[:, 2] - 2, angles]) / 2, -5, 5)
+    np.testing.assert_allclose(to_host(out), expected, rtol=1e-6)
+    turns = np.abs(X - centre)[:, :2].sum(axis=1) / 2
+    clearance = ([2, 3] - np.abs(angles)).min(axis=1) / 2
+    measures = np.column_stack([np.linalg.norm(expected, axis=1), turns, clearance])
+    np.testing.assert_allclose(to_host(lengths), measures)
+
+
+@pytest.mark.parametrize("n", [1, 64, 65, 700])
+def test_a_tree_splits_each_run_and_its_boxes_hold_their_points(device, n):
+    X = np.rint(gaussian(n, 3) * [1, 9, 3]).astype("f4")  # with many equal keys
+    points = select_backend(device).asarray(X)
+    tree = build_tree(points, None, tree_order(points, 64), 64)
+    rows, centres, radii, panels = map(to_host, (tree.rows, tree.centres, tree.radii, tree.panels))
+    assert sorted(rows) == list(range(n))
+    np.testing.assert_array_equal(panels.transpose(0, 2, 1).reshape(-1, 3)[:n], X[rows])
+    for node in range(1, len(centres)):
+        size = 64 * len(tree.cuts) >> (node.bit_length() - 1)
+        run = X[rows[node * size - 64 * len(tree.cuts) :][:size]]
+        if len(run):
+            np.testing.assert_allclose(np.abs(run - centres[node]).max(axis=0), radii[node], 1e-5)
+        if size > 64 and len(run) > size // 2:
+            assert (run[: size // 2].max(axis=0) <= run[size // 2 :].min(axis=0)).any()

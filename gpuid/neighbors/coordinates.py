@@ -81,15 +81,20 @@ class Coordinates(Source):
         return repeats.rounding_reach(self.X, self.metric)
 
     def repeat_leaders(self, lists: Lists, rows: np.ndarray | None) -> np.ndarray | None:
-        reach = self.rounding_reach()
-        close = self.home.xp.flatnonzero(lists.distances[:, 0] <= reach)
-        own, places = self.home.xp.nonzero(lists.distances[close] <= reach)
-        a, b = to_host(close[own]), to_host(lists.indices[close[own], places])
-        same = to_host(lists.distances[close[own], places] == 0)
-        same[~same] = self._alike(pick(rows, a[~same]), pick(rows, b[~same]))
-        if not same.any():
+        reach, pairs = self.rounding_reach(), []
+        own = to_host(self.home.xp.flatnonzero(lists.distances[:, 0] <= reach))
+        # Repeats head a list, so a row is done with at its first neighbour that is none.
+        for place in range(lists.indices.shape[1]):
+            if len(own) == 0:
+                break
+            others, distances = (to_host(take_rows(part[:, place], own)) for part in lists)
+            same, close = distances == 0, (distances > 0) & (distances <= reach)
+            same[close] = self._alike(pick(rows, own[close]), pick(rows, others[close]))
+            own = own[same]
+            pairs.append(np.stack([own, others[same]]))
+        if not pairs or pairs[0].size == 0:
             return None
-        leaders = repeats.group_leaders(len(lists.indices), a[same], b[same])
+        leaders = repeats.group_leaders(len(lists.indices), *np.concatenate(pairs, axis=1))
         merged = np.flatnonzero(leaders != np.arange(len(leaders)))
         chained = ~self._alike(pick(rows, merged), pick(rows, leaders[merged]), leeway=4)
         if chained.sum() > 0.02 * len(leaders):
