@@ -15,6 +15,7 @@ from tests.sameness import assert_same
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("dask.distributed")
+psutil = pytest.importorskip("psutil")
 zarr = pytest.importorskip("zarr")
 
 rng = np.random.default_rng(0)
@@ -151,8 +152,24 @@ def die_at_call(n, counter, value):
 
 
 def worker_ids(client):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)  # the nanny replaces one that an earlier test killed
     return set(client.run(os.getpid).values())
+
+
+def n_dead(processes):
+    return sum(not psutil.pid_exists(process) for process in processes)
+
+
+def test_map_spreads_its_items(client):
+    from gpuid.distributed import Workers
+
+    workers = Workers(client)
+    results = workers.map(
+        lambda row, table: (table[row, 0], os.getpid()), range(6), workers.share(X)
+    )
+    values, processes = zip(*results, strict=True)
+    np.testing.assert_array_equal(values, X[:6, 0])
+    assert set(processes) == worker_ids(client)
 
 
 def test_the_search_outlives_a_killed_worker(client, tmp_path):
@@ -160,20 +177,7 @@ def test_the_search_outlives_a_killed_worker(client, tmp_path):
     # Checking the input reads each of the 8 chunks once, and the search 4 times.
     lazy = stored(X, tmp_path, (200, 6)).map_blocks(partial(die_at_call, 24, counter), meta=X[:0])
     assert_same(gpuid.knn(lazy, 7, client=client, device="cpu"), gpuid.knn(X, 7, device="cpu"))
-    assert len(worker_ids(client) - before) == 1
-
-
-def test_map_spreads_its_items(client):
-    from gpuid.distributed import Workers
-
-    workers = Workers(client)
-    client.wait_for_workers(2)
-    results = workers.map(
-        lambda row, table: (table[row, 0], os.getpid()), range(6), workers.share(X)
-    )
-    values, processes = zip(*results, strict=True)
-    np.testing.assert_array_equal(values, X[:6, 0])
-    assert set(processes) == worker_ids(client)
+    assert n_dead(before) == 1
 
 
 class DiesWhileSampling(distributed.WorkerPlugin):
@@ -190,6 +194,5 @@ def test_hidalgo_spreads_its_chains_and_outlives_a_killed_worker(client, tmp_pat
     expected, before = gpuid.hidalgo(X, **options), worker_ids(client)
     client.register_plugin(DiesWhileSampling(tmp_path / "legs"), name="dies")
     result = gpuid.hidalgo(stored(X, tmp_path), client=client, **options)
-    client.unregister_worker_plugin("dies")
     assert_same(result, expected)
-    assert len(worker_ids(client) - before) == 1
+    assert n_dead(before) == 1
