@@ -11,8 +11,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +30,12 @@ PYTHON = (sys.executable, "-u")
 class Step(NamedTuple):
     name: str
     command: tuple[str, ...]
-    seconds: float  # its share of the time; it may also use what earlier steps left over
     complaint: str = ""  # for a control: what it must print as it fails
+
+
+class Stage(NamedTuple):
+    steps: list[Step]  # run side by side
+    seconds: float  # its share of the time; it may also use what earlier stages left over
 
 
 class Outcome(NamedTuple):
@@ -36,7 +44,7 @@ class Outcome(NamedTuple):
     output: str
 
 
-def steps():
+def stages():
     toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda")) / "bin"
     sanitizer = shutil.which("compute-sanitizer") or str(toolkit / "compute-sanitizer")
 
@@ -46,18 +54,20 @@ def steps():
         return (sanitizer, *options, *PYTHON, *arguments)
 
     control = checked("memcheck", "-m", "tests.planted_overrun")
-    return [
-        Step("machine", (*PYTHON, "-m", "gpuid", "info"), 15),
-        Step("registers and spills", (*PYTHON, "-m", "tests.kernel_report"), 20),
-        Step("GPU tests", (*PYTHON, "-m", "pytest", "-q", "--tb=short", "-m", "cuda"), 150),
-        Step("benchmarks", (*PYTHON, "-m", "benchmarks", "--device", "cuda", "--quick"), 140),
-        Step("memcheck finds a planted overrun", control, 15, "Invalid __global__ write"),
-        Step("memcheck", checked("memcheck", *SANITIZED_TESTS), 60),
-        Step("racecheck", checked("racecheck", *SANITIZED_TESTS), 65),
+    # With a cold cache the checks mostly wait for compilers, so they share the GPU.
+    checks = [
+        Step("machine", (*PYTHON, "-m", "gpuid", "info")),
+        Step("registers and spills", (*PYTHON, "-m", "tests.kernel_report")),
+        Step("GPU tests", (*PYTHON, "-m", "pytest", "-v", "--tb=short", "-m", "cuda")),
+        Step("memcheck finds a planted overrun", control, "Invalid __global__ write"),
+        Step("memcheck", checked("memcheck", *SANITIZED_TESTS)),
+        Step("racecheck", checked("racecheck", *SANITIZED_TESTS)),
     ]
+    speed = Step("benchmarks", (*PYTHON, "-m", "benchmarks", "--device", "cuda", "--quick"))
+    return [Stage(checks, 255), Stage([speed], 210)]
 
 
-def run(step, limit):
+def run(step, limit, abandoned):
     """Run one step. At its time limit, end it with its children and keep what it printed."""
     if not shutil.which(step.command[0]):
         return Outcome("not run", 0, f"{Path(step.command[0]).name} is not installed")
@@ -66,14 +76,11 @@ def run(step, limit):
         process = subprocess.Popen(
             step.command, cwd=ROOT, stdout=log, stderr=log, start_new_session=True
         )
-        try:
-            status = process.wait(limit)
-        except subprocess.TimeoutExpired:
-            status = None
-        finally:
-            if process.poll() is None:
+        while (status := process.poll()) is None:
+            if abandoned.wait(0.05) or time.monotonic() > start + limit:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+                break
         log.seek(0)
         output = log.read()
     passed = bool(status) == bool(step.complaint) and step.complaint in output
@@ -82,13 +89,18 @@ def run(step, limit):
 
 
 def check(plan, report, total_seconds=TOTAL_SECONDS):
-    """Run the steps, rewriting the report after each. True if all of them passed."""
+    """Run the stages, rewriting the report after each step. True if all steps passed."""
     deadline, outcomes = time.monotonic() + total_seconds, {}
-    for place, step in enumerate(plan):
-        reserved = sum(later.seconds for later in plan[place + 1 :])
-        outcome = outcomes[step.name] = run(step, deadline - reserved - time.monotonic())
-        print(f"{step.name}: {outcome.verdict} in {outcome.seconds:.0f} s", flush=True)
-        report.write_text(_markdown(outcomes), encoding="utf-8")
+    for place, stage in enumerate(plan):
+        limit = deadline - time.monotonic() - sum(later.seconds for later in plan[place + 1 :])
+        abandoned = threading.Event()
+        with ThreadPoolExecutor(len(stage.steps)) as pool, ExitStack() as on_leaving:
+            on_leaving.callback(abandoned.set)  # so that Ctrl-C ends the steps too
+            finished = pool.map(partial(run, limit=limit, abandoned=abandoned), stage.steps)
+            for step, outcome in zip(stage.steps, finished, strict=True):
+                outcomes[step.name] = outcome
+                print(f"{step.name}: {outcome.verdict} in {outcome.seconds:.0f} s", flush=True)
+                report.write_text(_markdown(outcomes), encoding="utf-8")
     return all(outcome.verdict == "passed" for outcome in outcomes.values())
 
 
@@ -108,7 +120,7 @@ def main():
     report = parser.parse_args().report
     if obstacle := gpu_obstacle():
         sys.exit(f"The GPU check needs a working GPU: {obstacle}")
-    passed = check(steps(), report)
+    passed = check(stages(), report)
     print(f"The report is in {report}")
     sys.exit(0 if passed else 1)
 
