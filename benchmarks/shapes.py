@@ -55,6 +55,8 @@ SHAPES = {
     "long curve, 4 + 6": _case(
         8, ("sphere", 1, 8000, 1), ("normal", 4, 1000, 1), ("cube", 6, 1000, 1)
     ),
+    "2, 5% of 1": _case(6, ("cube", 2, 9500, 1), ("normal", 1, 500, 0.5)),
+    "3, 5% of 2": _case(6, ("cube", 3, 9500, 1), ("normal", 2, 500, 0.5)),
     "3 twice, 8": _case(8, ("normal", 3, 2000, 1), ("sphere", 8, 1000, 1), ("torus", 3, 1000, 0.2)),
     "eight spheres": _case(4, *(("sphere", d, 1500, 1) for d in (1, 2, 3, 4, 6, 8, 12, 20))),
     "5 twice": _case(8, ("normal", 5, 3000, 1), ("normal", 5, 1000, 0.3)),

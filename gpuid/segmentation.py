@@ -59,7 +59,7 @@ def hidalgo(
         et al. (2020), which pulls its components toward equal sizes.
     q, zeta : int from 1 to 20, and float in [0.5, 1)
         Each point's label is coupled to those of its q nearest neighbours, with strength
-        log(zeta / (1 - zeta)). The defaults are 6 and 0.63, or 3 and 0.8 in the published model.
+        log(zeta / (1 - zeta)). The defaults are 6 and 0.615, or 3 and 0.8 in the published model.
     metric, period, exclude_window, trajectory_lengths, positions, engine
         How neighbours are found: see `knn`.
     n_chains : int

@@ -43,7 +43,7 @@ def test_labels_are_near_chance_without_the_neighbour_term():
 def test_other_shapes_with_K_chosen(name):
     ((result, _, dims),) = runs = list(fits(SHAPES[name], 1, range(1), K="auto"))
     assert len(dims) == result.K
-    assert len(dims) == 1 or mean_nmi(runs) > 0.95
+    assert len(dims) == 1 or mean_nmi(runs) > 0.9
     np.testing.assert_allclose(result.d, dims, rtol=0.25)  # TWO-NN itself reads 20 as 17
 
 

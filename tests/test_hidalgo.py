@@ -154,7 +154,7 @@ def test_run_length_follows_the_diagnostics(result):
 def test_a_chosen_zeta_is_never_loosened():
     woven = CASES["overlap_4_5"]()[0]
     assert gpuid.hidalgo(woven, 2, n_draws=4).settings["zeta"] == 0.57
-    assert gpuid.hidalgo(woven, 2, n_draws=4, zeta=0.63).settings["zeta"] == 0.63
+    assert gpuid.hidalgo(woven, 2, n_draws=4, zeta=0.615).settings["zeta"] == 0.615
 
 
 def test_new_points_are_labelled_about_as_well_as_fitted_ones():

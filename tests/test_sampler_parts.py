@@ -56,6 +56,7 @@ def test_cuts_are_the_best_possible(K):
         ([1000, 1000, 1000], [9, 4, 5], [[1], [2], [0]]),
         ([100, 100, 100], [9, 4, 5], [[1, 2], [0]]),  # within the sampling error
         ([10**6, 10**6], [5, 5.2], [[0, 1]]),  # significant, but within TWO-NN's bias
+        ([1500, 48500], [1.7, 2], [[0, 1]]),  # as chance clumps in a plane are
         ([1000, 2], [4, 40], [[0]]),
     ],
 )

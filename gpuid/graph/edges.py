@@ -3,7 +3,7 @@
 from gpuid.backend import Array, backend_of
 from gpuid.loops.layout import Edges
 
-BALANCED_UNIT = 12  # the mean weight of a link after balancing
+BALANCED_UNIT = 7  # the mean weight of a link: small, so that a point's sum fits in a byte
 _MUTUAL_WEIGHT = 4  # in one-way links
 _BALANCE_POWER = 2 / 3
 
@@ -38,9 +38,15 @@ def balanced(edges: Edges, q: int) -> Edges:
     mean = int(totals[-1]) / len(totals)
     strengths = xp.diff(xp.concatenate([xp.zeros(1, xp.int64), totals]))
     scales = (mean / strengths) ** _BALANCE_POWER * (2 * q * BALANCED_UNIT / mean) ** 0.5
+    return scaled(edges._replace(weights=weights), scales)
+
+
+def scaled(edges: Edges, scales: Array) -> Edges:
+    """Multiply each weight by the scales of both its ends."""
+    xp = backend_of(scales).xp
     scales = scales.astype(xp.float32)
-    scaled = xp.rint(scales[rows_of(edges)] * scales[edges.neighbors] * weights)
-    return edges._replace(weights=xp.clip(scaled, 1, 255).astype(xp.uint8))
+    weights = xp.rint(scales[rows_of(edges)] * scales[edges.neighbors] * edges.weights)
+    return edges._replace(weights=xp.clip(weights, 1, 255).astype(xp.uint8))
 
 
 def rows_of(edges: Edges) -> Array:

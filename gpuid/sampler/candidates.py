@@ -7,11 +7,11 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.loops import layout as at
 from gpuid.sampler import chains
+from gpuid.sampler.model import CLUMPY_BELOW_D
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.regions import distinct_groups
 
-_SETTLING_SWEEPS = 24
-CLUMPY_BELOW_D = 3.5  # in so few dimensions, chance clumps of points can pass for regions
+_SWEEPS, _SOFT_SWEEPS = 26, 18
 
 
 class Candidate(NamedTuple):
@@ -25,11 +25,18 @@ class Candidate(NamedTuple):
         return self.fit - self.cut
 
 
-def settle(problem: Problem, K: int, labels: Array, streams: np.ndarray) -> list[Candidate]:
-    """A candidate for each column of the (n, 4) labels."""
+def settle(
+    problem: Problem, K: int, labels: Array, streams: np.ndarray, soft: bool
+) -> list[Candidate]:
+    """A candidate for each column of the (n, 4) labels. ``soft`` begins without stiff edges."""
+    n_soft = _SOFT_SWEEPS if soft else 0
+    if soft:
+        group = chains.init(problem.softened(), K, labels, ~streams)
+        chains.Stepper(problem.softened(), group).step(n_soft, exact=False)
+        labels = group.labels[: problem.n]
     group = chains.init(problem, K, labels, streams)
     stepper = chains.Stepper(problem, group)
-    rows = stepper.step(_SETTLING_SWEEPS, exact=False)
+    rows = stepper.step(_SWEEPS - n_soft, exact=False)
     settled = group.labels[: problem.n].copy()
     if not problem.model.published:  # freeze out the thermal noise, which would blur the scores
         stepper.step(3, sharpness=2)

@@ -9,6 +9,7 @@ from gpuid.graph.edges import BALANCED_UNIT
 from gpuid.loops import layout as at
 
 N_NEIGHBORS = 20  # how many of each point's neighbours the default model reads
+CLUMPY_BELOW_D = 3.5  # in so few dimensions, chance clumps of points can pass for regions
 _LOOSE_ZETA = 0.57
 
 
@@ -88,9 +89,9 @@ class Model:
 POTTS = Model(
     "potts",
     q=6,
-    zeta=0.63,
+    zeta=0.615,
     shells=N_NEIGHBORS - 1,
-    temper=0.75,
+    temper=0.7,
     d_prior=(0, 0),
     p_prior=0,
     may_loosen=True,

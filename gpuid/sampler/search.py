@@ -8,16 +8,15 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.loops.layout import LANES, MAX_K
 from gpuid.sampler import chains
-from gpuid.sampler.candidates import CLUMPY_BELOW_D, Candidate, settle
-from gpuid.sampler.model import Model
+from gpuid.sampler.candidates import Candidate, settle
+from gpuid.sampler.model import CLUMPY_BELOW_D, Model
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.start import Recipe, Starts
 
-RECIPES = [
-    Recipe(steps, price)
-    for steps, prices in {4: (0, 0.3), 16: (0, 0.3, 1), 64: (0, 0.3, 1)}.items()
-    for price in prices
-]
+# Soft edges let a poor start mend, but let chance clumps in. Four recipes begin on them.
+_SOFT = [Recipe(4, 0), Recipe(16, 0.3), Recipe(64, 0), Recipe(64, 0.3)]
+_STIFF = [Recipe(4, 0.3), Recipe(16, 0), Recipe(16, 1), Recipe(64, 1)]
+RECIPES = _SOFT + _STIFF
 _MIN_GAIN = 20.0  # nats that one more region must add to the score ...
 _MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
 _WOVEN_FIT_PER_POINT, _WOVEN_FIT_PER_CUT = 0.02, 0.25  # about twice what one even cloud reaches
@@ -30,7 +29,7 @@ class Search:
     def __init__(self, problem: Problem, seed: int, number: int, bar: Any) -> None:
         self._problem, self._key, self._bar = problem, (seed, number), bar
         scales = {recipe.steps for recipe in RECIPES}
-        self._starts = Starts(problem, chains.streams(*self._key, 1), scales)
+        self._starts = Starts(problem.softened(), chains.streams(*self._key, 1), scales)
         self._min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
         overall_d = problem.n / max(float(problem.log_mu.sum()), 1e-9)
         self._may_loosen = problem.model.may_loosen and overall_d > CLUMPY_BELOW_D
@@ -76,13 +75,13 @@ class Search:
 
     def _quickly(self, K: int) -> list[Candidate]:
         """Each recipe once, rather than once for each chain."""
-        fours = (RECIPES[first : first + LANES] for first in range(0, len(RECIPES), LANES))
-        return [candidate for four in fours for candidate in self._settled(K, four)]
+        return self._settled(K, _SOFT) + self._settled(K, _STIFF)
 
     def _settled(self, K: int, recipes: list[Recipe]) -> list[Candidate]:
         self._bar.update()
         streams = chains.streams(*self._key, 2, K, *map(RECIPES.index, recipes))
-        return settle(self._problem, K, self._starts.labels(K, recipes), streams)
+        labels = self._starts.labels(K, recipes)
+        return settle(self._problem, K, labels, streams, soft=recipes[0] in _SOFT)
 
     def _preferred(self, candidates: Sequence[Candidate]) -> Candidate:
         best = _highest(candidates)
