@@ -7,10 +7,10 @@ SECTIONS = {
     "sweeps": sampler.sweeps,
     "calls": whole_call.calls,
     "stages": sampler.stages,
-    "startup": whole_call.startup,
     **{f"search_{name}": section for name, section in search.SECTIONS.items()},
     "hidalgo_peers": peers.hidalgo_peers,
     "twonn_peers": peers.twonn_peers,
+    "startup": whole_call.startup,
 }
 
 if __name__ == "__main__":

@@ -5,16 +5,15 @@
 A peer's time marked ~ was measured on a share of the queries and scaled to all of them.
 """
 
-import argparse
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import gpuid
 from benchmarks import data
-from benchmarks.harness import Row, best_time, hardware, table
+from benchmarks.harness import Row, Section, best_time, main
 from benchmarks.search_peers import PEERS
 from gpuid.backend import select_backend
 from gpuid.validation import row_pieces
@@ -101,24 +100,12 @@ def metrics(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
         yield {"N": n, "D": n_columns, "d": dimension, "Euclidean (s)": plain, **ratios}
 
 
-SECTIONS: dict[str, Callable[[bool, str], Iterator[Row]]] = {
+SECTIONS: dict[str, Section] = {
     "real": real,
     "grid": grid,
     "metrics": metrics,
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    arguments = parser.parse_args()
-    print(hardware())
-    for name in arguments.sections or SECTIONS:
-        if rows := list(SECTIONS[name](arguments.quick, arguments.device)):
-            print(f"\n{SECTIONS[name].__doc__}\n\n{table(rows)}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(SECTIONS, __doc__)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 import gpuid
 from gpuid.backend import memory, threads, to_host
@@ -163,6 +164,14 @@ def test_new_points_are_labelled_about_as_well_as_fitted_ones():
     result = gpuid.hidalgo(neighbors, 2)
     predicted = result.predict_proba(*neighbors.query(cloud[2000:], result.n_neighbors))
     assert (predicted.argmax(axis=1) == truth[2000:]).mean() > 0.96
+
+
+def test_thinned_frames_all_get_a_label():
+    noise = np.random.default_rng(0).normal(size=(20000, 3))
+    frames = gaussian_filter1d(noise, 8, axis=0)
+    result = gpuid.hidalgo(frames, 1, exclude_window="auto")
+    assert result.settings["n_fitted"] < len(result.labels) == len(result.local_d) == 20000
+    assert result.d[0] == pytest.approx(3, rel=0.15) and "One frame in" in result.summary()
 
 
 @pytest.mark.filterwarnings("ignore:ties inflate")

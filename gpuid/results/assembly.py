@@ -10,13 +10,13 @@ from gpuid.neighbors import DistinctNeighbors
 from gpuid.results.result import HidalgoResult
 from gpuid.sampler.driver import Outcome, Schedule
 
-_SEARCH_FACTS = ("metric", "period", "exclude_window", "engine", "n_features", "recall")
+_SEARCH_FACTS = ("metric", "period", "exclude_window", "stride", "engine", "n_features", "recall")
 
 
 def assemble(outcome: Outcome, schedule: Schedule, neighbors: DistinctNeighbors) -> HidalgoResult:
     posterior, xp, output = outcome.posterior, neighbors.backend.xp, neighbors.output_backend
     model, probabilities, trace = outcome.model, posterior.probabilities, posterior.trace
-    if neighbors.n_repeats:
+    if len(neighbors.inverse) > len(neighbors.rows):  # rows were repeated, or frames thinned
         probabilities = probabilities[neighbors.inverse]
     d, p = (trace[name].mean(axis=(0, 1)) for name in "dp")
     d_interval, p_interval = (
@@ -32,6 +32,7 @@ def assemble(outcome: Outcome, schedule: Schedule, neighbors: DistinctNeighbors)
         "d_max": model.d_max if math.isfinite(model.d_max) else None,
         "n_warmup": outcome.n_warmup,
         "n_draws": trace["d"].shape[1],
+        "n_fitted": len(neighbors.rows),
         "device": neighbors.backend.name,
         "interrupted": outcome.interrupted,
     }

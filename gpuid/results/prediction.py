@@ -34,7 +34,7 @@ def label_probabilities(result: "HidalgoResult", indices: Array, distances: Arra
         settings["zeta"] = result.trace["zeta"].mean()
     model = Model(**{field.name: settings[field.name] for field in fields(Model)})
 
-    n = len(result.labels) - result.n_repeats
+    n = settings["n_fitted"]
     offset = model.temper * model.shells * np.log(result.label_d)
     offset += model.size_terms(result.p * n + 1, n) - model.size_terms(result.p * n, n)
     offset[result.empty] = -np.inf

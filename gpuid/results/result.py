@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuid.backend import Array, backend_of, to_host
+from gpuid.backend import Array, backend_of, on_gpu_of_input, to_host
 from gpuid.extras import require
 from gpuid.results.prediction import label_probabilities
 from gpuid.results.summary import summarise
@@ -83,6 +83,7 @@ class HidalgoResult:
         """How many neighbours of each point the model reads."""
         return max(self.settings["q"], self.settings["shells"] + 1)
 
+    @on_gpu_of_input
     def assigned(self, threshold: float = 0.8) -> Array:
         """The labels, with -1 where the best has a probability under ``threshold``."""
         if not 0 <= threshold <= 1:
@@ -90,6 +91,7 @@ class HidalgoResult:
         sure = self.probabilities.max(axis=1) >= threshold
         return backend_of(self.labels).xp.where(sure, self.labels, -1)
 
+    @on_gpu_of_input
     def predict_proba(self, indices: Array, distances: Array) -> Array:
         """Label probabilities of new points, from their ``n_neighbors`` nearest fitted rows."""
         return label_probabilities(self, indices, distances)

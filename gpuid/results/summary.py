@@ -54,5 +54,7 @@ def _notes(result: "HidalgoResult") -> Iterator[str]:
         yield f"{result.n_repeats:,} repeated rows share the label of their first copy."
     if settings["exclude_window"]:
         yield f"Neighbours within a window of {settings['exclude_window']} were left out."
+    if settings["stride"] > 1:
+        yield f"One frame in {settings['stride']} was fitted; the rest take the nearest's label."
     if settings["recall"] is not None:
         yield f"The search was approximate, with a recall of {settings['recall']:.1%}."
