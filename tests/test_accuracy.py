@@ -54,6 +54,12 @@ def test_choice_of_K(name):
         assert result.k_evidence["K"].tolist() == list(range(1, result.K + 3))
 
 
+def test_the_halo_of_a_dense_sheet_is_not_a_region():
+    ((result, *_),) = fits(CASES["overlap_4_9"], 20, range(1), K="auto", n_draws=8)
+    score = result.k_evidence["score"]
+    assert result.K == 2 and score[2] > score[1] + 200  # by its score alone it would be one
+
+
 def test_intervals_cover_and_narrower_ones_do_not():
     results = [result for result, *_ in fits(CASES["apart_90_10"], 0.25, range(100))]
     narrower = [replace(r, d_interval=(2 * r.d_interval + r.d[:, None]) / 3) for r in results]

@@ -70,3 +70,13 @@ def _confirmed(sizes: np.ndarray, evidence: np.ndarray, ratios: np.ndarray) -> f
         sums / sizes / max(sums.sum() / sizes.sum(), 1e-9) - 1 for sums in (evidence, ratios)
     )
     return float(np.clip((sizes * deep * near).sum() / max((sizes * deep**2).sum(), 1e-9), 0, 1))
+
+
+def n_self_contained(problem: Problem, candidate: Candidate, K: int) -> int:
+    """How many components hold the nearest neighbours of most of their own points.
+
+    Any other is a halo: points that hover off a denser sheet, and see it all at one distance.
+    """
+    xp, labels = problem.backend.xp, candidate.labels[problem.graph.places].astype(np.int64)
+    votes = xp.where(labels == labels[problem.nearest[:, 0]], 1.0, -1.0)
+    return int((xp.bincount(labels, votes, K) > 0).sum())

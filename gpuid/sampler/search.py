@@ -8,7 +8,7 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.loops.layout import LANES, MAX_K
 from gpuid.sampler import chains
-from gpuid.sampler.candidates import Candidate, settle
+from gpuid.sampler.candidates import Candidate, n_self_contained, settle
 from gpuid.sampler.model import CLUMPY_BELOW_D, Model
 from gpuid.sampler.problem import Problem
 from gpuid.sampler.start import Recipe, Starts
@@ -40,14 +40,15 @@ class Search:
         return self._problem.backend.xp.stack([one.labels for one in self._each_chain(K)], axis=1)
 
     def choose_K(self) -> tuple[int, dict[str, np.ndarray]]:
-        """The last K whose components all differ clearly and raise the score, and the scores."""
-        rows, chosen = [(1, 0.0, 1)], 1
+        """The last K that adds a real region, by docs/model.md's rule, and every K's score."""
+        rows, chosen, n_standing = [(1, 0.0, 1)], 1, 0
         for K in range(2, min(MAX_K, self._problem.n) + 1):
             tried, to_beat = self._quickly(K), rows[chosen - 1][1] + self._min_gain
             better = [one for one in tried if one.n_regions == K and one.score > to_beat]
             best = _highest(better or tried)
             rows.append((K, best.score, best.n_regions))
-            chosen = K if better else chosen
+            if better and (standing := n_self_contained(self._problem, best, K)) > n_standing:
+                chosen, n_standing = K, standing
             if chosen + _PATIENCE == K:
                 break
         columns = map(np.array, zip(*rows, strict=True))
