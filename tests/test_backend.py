@@ -145,3 +145,18 @@ def test_tasks_keep_their_order_and_an_error_stops_them(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         threads.run_tasks(lambda task: started.append(task) or 1 / 0, range(100))
     assert len(started) <= 3
+
+
+def test_whole_calls_stay_on_a_second_gpu(cupy, host_gpu):
+    with cupy.cuda.Device(1):
+        X = cupy.asarray(gpuid.datasets.manifold("gaussian", 80, d=3))
+    graph = gpuid.knn(X, 20, device="cuda")
+    result = gpuid.hidalgo(graph, 2, n_warmup=2, n_draws=8, device="cuda")
+    outputs = (
+        graph.indices,
+        result.labels,
+        result.assigned(),
+        result.predict_proba(graph.indices, graph.distances),
+    )
+    assert [output.device.id for output in outputs] == [1] * 4
+    assert 2 < gpuid.twonn(X, device="cuda").d < 4 and "80 points" in result.summary()
