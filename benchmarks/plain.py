@@ -10,7 +10,7 @@ from gpuid.sampler.problem import Problem
 
 
 def plain_sweeper(problem: Problem, K: int, labels: np.ndarray):
-    """A function that runs so many sweeps, on gpuid's own graph and in its order of points."""
+    """A function that runs so many sweeps on gpuid's own graph, and returns the labels."""
     model, n = problem.model, problem.n
     sizes, j = np.arange(n + 2)[:, None], np.arange(model.q + 1)
     Z = comb(np.maximum(sizes - 1, 0), j) * comb(np.maximum(n - sizes, 0), model.q - j)
@@ -66,3 +66,4 @@ def _sweep(
             labels[i] = drawn
             sizes[drawn] += 1
             visits[i, drawn] += 1
+    return labels

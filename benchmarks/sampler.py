@@ -9,6 +9,7 @@ from benchmarks import data
 from benchmarks.harness import Row, best_time, timed
 from benchmarks.plain import plain_sweeper
 from gpuid.backend import select_backend, to_host
+from gpuid.backend.threads import run_tasks
 from gpuid.datasets import CASES
 from gpuid.loops.layout import LANES, RING
 from gpuid.neighbors import distinct_neighbors
@@ -19,15 +20,18 @@ from gpuid.sampler.posterior import pool
 from gpuid.sampler.problem import Problem, prepare
 from gpuid.storage import Checkpoint
 
+CASES_BY_DEVICE = {  # N and K
+    "cpu": [(5000, 5), (200_000, 5), (200_000, 2), (200_000, 32), (10**7, 5)],
+    "cuda": [(40_000, 4), (200_000, 5), (10**7, 4)],
+}
 _PLAIN_LIMIT = 10**6  # points
+_COPY_LENGTH = 2**26
 
 
 def _copy_bandwidth(xp) -> float:
     """Bytes read and written a second by a large copy; on a CPU, by all threads."""
-    source, target = xp.ones((2, 2**25)), xp.ones((2, 2**25))
+    source, target = xp.ones(_COPY_LENGTH), xp.ones(_COPY_LENGTH)
     if xp is np:
-        from gpuid.backend.threads import run_tasks
-
         pieces = list(zip(target.reshape(64, -1), source.reshape(64, -1), strict=True))
         seconds = best_time(lambda: run_tasks(lambda pair: np.copyto(*pair), pieces))
     else:
@@ -46,11 +50,8 @@ def sweeps(quick: bool, device: str) -> Iterator[Row]:
     beside one plain sequential float64 Numba chain on the same graph.
     """
     backend = select_backend(device)
-    cases = [(5000, 5), (200_000, 5)] + ([] if quick else [(200_000, 2), (200_000, 32), (10**7, 5)])
-    if device == "cuda":
-        cases = [(40_000, 4), (200_000, 5), (10**7, 4)]
     bandwidth = _copy_bandwidth(backend.xp)
-    for n, K in cases:
+    for n, K in CASES_BY_DEVICE[device][: 2 if quick and device == "cpu" else None]:
         X, truth, _ = CASES["five_gaussians"](n / 5000)
         neighbors = distinct_neighbors(X.astype(np.float32), N_NEIGHBORS, device=device)
         del X

@@ -20,7 +20,7 @@ from gpuid.backend import select_backend
 _FIRST_CALL = "import gpuid, numpy; gpuid.hidalgo(numpy.load({!r}), K=5, device={!r})"
 
 
-def _call(path: Path, options: dict, K: int, device: str) -> Row:
+def measure_call(path: Path, options: dict, K: int, device: str) -> Row:
     X = select_backend(device).asarray(np.load(path))
     call = partial(gpuid.hidalgo, device=device, progress=False, **options)
     call(X[:3000], K)
@@ -54,7 +54,7 @@ def calls(quick: bool, device: str) -> Iterator[Row]:
             multiprocessing.get_context("spawn").Pool(1) as pool,
         ):
             np.save(path := Path(folder, "X.npy"), X)
-            yield {"data": name, **pool.apply(_call, (path, options, K, device))}
+            yield {"data": name, **pool.apply(measure_call, (path, options, K, device))}
 
 
 def startup(quick: bool, device: str) -> Iterator[Row]:

@@ -21,10 +21,80 @@ __device__ int owner_of(long long edge, const long long* bounds) {
   return slot;
 }
 
-// Count the labels of points start:stop, which share no edge, and redraw them.
-//
-// A block takes TILE points at a time. Its threads first share out the tile's edges evenly, so
-// that reads coalesce and a hub holds up no thread. Then each draws one label of one chain.
+// Fill support[k][thread] with the weight of the neighbours that have label k, for the TILE points
+// from `first`. All threads of a block call this, and share out the edges evenly, so that reads
+// coalesce and a hub holds up no thread.
+__device__ void gather_support(
+    const long long* __restrict__ offsets, const int* __restrict__ neighbors,
+    const unsigned char* __restrict__ weights, const unsigned char* labels, long long first,
+    long long stop, int K, int* support) {
+  __shared__ long long bounds[TILE + 1];
+  const int thread = threadIdx.x;
+  for (int k = 0; k < K; k++) support[k * THREADS + thread] = 0;
+  if (thread <= TILE) bounds[thread] = offsets[first + thread < stop ? first + thread : stop];
+  __syncthreads();
+  for (long long edge = bounds[0] + thread; edge < bounds[TILE]; edge += THREADS) {
+    const unsigned theirs = ((const unsigned*)labels)[neighbors[edge]];
+    const int weight = weights[edge], slot = owner_of(edge, bounds);
+    for (int turn = 0; turn < LANES; turn++) {
+      const int chain = (thread + turn) % LANES;  // staggered: a row's threads seldom collide
+      atomicAdd(support + (theirs >> 8 * chain & 0xFF) * THREADS + slot * LANES + chain, weight);
+    }
+  }
+  __syncthreads();
+}
+
+// A block's additions to the tallies, in two words each: only 32-bit shared atomics are native.
+struct BlockTallies {
+  unsigned low[MAX_K * LANES * N_TALLIES], high[MAX_K * LANES * N_TALLIES];
+
+  // A barrier must follow, as in gather_support.
+  __device__ void clear(int K) {
+    for (int i = threadIdx.x; i < K * LANES * N_TALLIES; i += THREADS) low[i] = high[i] = 0;
+  }
+
+  __device__ void add(int k, int column, int amount) {
+    const int i = (k * LANES + threadIdx.x % LANES) * N_TALLIES + column;
+    const unsigned before = atomicAdd(low + i, (unsigned)amount);
+    const int carry = (before + (unsigned)amount < before) - (amount < 0);
+    if (carry) atomicAdd(high + i, (unsigned)carry);
+  }
+
+  __device__ void add_point(int k, int sign, int evidence, int ratio) {
+    add(k, SIZE, sign), add(k, EVIDENCE, sign * evidence), add(k, RATIOS, sign * ratio);
+  }
+
+  __device__ void flush(long long* tallies, int K) {
+    __syncthreads();
+    for (int i = threadIdx.x; i < K * LANES * N_TALLIES; i += THREADS)
+      if (low[i] | high[i])
+        atomicAdd((unsigned long long*)tallies + i, (unsigned long long)high[i] << 32 | low[i]);
+  }
+};
+
+// Add up the tallies of n points from nothing. An edge's weight counts from both its ends.
+// Dynamic shared memory: K * THREADS ints.
+extern "C" __global__ void __launch_bounds__(TILE * LANES) tally(
+    const long long* offsets, const int* neighbors, const unsigned char* weights,
+    const int* evidence, const int* ratios, const unsigned char* labels, long long* tallies,
+    long long n, int K) {
+  extern __shared__ int support[];
+  __shared__ BlockTallies gathered;
+  gathered.clear(K);
+  for (long long first = (long long)blockIdx.x * TILE; first < n;
+       first += (long long)gridDim.x * TILE) {
+    gather_support(offsets, neighbors, weights, labels, first, n, K, support);
+    const long long point = first + threadIdx.x / LANES;
+    if (point >= n) continue;
+    const int label = labels[first * LANES + threadIdx.x];
+    gathered.add_point(label, 1, evidence[point], ratios[point]);
+    gathered.add(label, AGREEMENT, support[label * THREADS + threadIdx.x]);
+  }
+  gathered.flush(tallies, K);
+}
+
+// Count the labels of points start:stop, which share no edge, and redraw them. A block takes TILE
+// points at a time, and each thread draws one label of one chain.
 // Dynamic shared memory: K * THREADS ints.
 extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
     const long long* __restrict__ offsets, const int* __restrict__ neighbors,
@@ -34,35 +104,15 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
     const float* __restrict__ slope, const float* __restrict__ coupling,
     const unsigned* __restrict__ keys, long long* changes, unsigned char* previous,
     long long n_padded, long long start, long long stop, int K, int keep_previous) {
-  extern __shared__ int support[];  // [k][thread]: weight of the neighbours that have label k
-  __shared__ long long bounds[TILE + 1];
-  __shared__ unsigned low[MAX_K * LANES * N_TALLIES], high[MAX_K * LANES * N_TALLIES];
+  extern __shared__ int support[];
+  __shared__ BlockTallies gathered;
   const int thread = threadIdx.x, lane = thread % LANES;
   const bool counting = settings[COUNTING];
-  // The block's changes to the tallies, in two words each: only 32-bit shared atomics are native.
-  const auto add = [&](int k, int column, int amount) {
-    const int i = (k * LANES + lane) * N_TALLIES + column;
-    const unsigned before = atomicAdd(low + i, (unsigned)amount);
-    const int carry = (before + (unsigned)amount < before) - (amount < 0);
-    if (carry) atomicAdd(high + i, (unsigned)carry);
-  };
-  for (int i = thread; i < K * LANES * N_TALLIES; i += THREADS) low[i] = high[i] = 0;
+  gathered.clear(K);
 
   for (long long first = start + (long long)blockIdx.x * TILE; first < stop;
        first += (long long)gridDim.x * TILE) {
-    for (int k = 0; k < K; k++) support[k * THREADS + thread] = 0;
-    if (thread <= TILE) bounds[thread] = offsets[first + thread < stop ? first + thread : stop];
-    __syncthreads();
-    for (long long edge = bounds[0] + thread; edge < bounds[TILE]; edge += THREADS) {
-      const unsigned theirs = ((const unsigned*)labels)[neighbors[edge]];
-      const int weight = weights[edge], slot = owner_of(edge, bounds);
-      for (int turn = 0; turn < LANES; turn++) {
-        const int chain = (thread + turn) % LANES;  // staggered: a row's threads seldom collide
-        atomicAdd(support + (theirs >> 8 * chain & 0xFF) * THREADS + slot * LANES + chain, weight);
-      }
-    }
-    __syncthreads();
-
+    gather_support(offsets, neighbors, weights, labels, first, stop, K, support);
     const long long point = first + thread / LANES, cell = first * LANES + thread;
     if (point >= stop) continue;
     const int old = labels[cell], own_evidence = evidence[point];
@@ -82,15 +132,12 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
 
     if (drawn == old) continue;
     labels[cell] = drawn;
-    add(old, SIZE, -1), add(old, EVIDENCE, -own_evidence), add(old, RATIOS, -ratios[point]);
-    add(drawn, SIZE, 1), add(drawn, EVIDENCE, own_evidence), add(drawn, RATIOS, ratios[point]);
-    add(drawn, AGREEMENT, support[drawn * THREADS + thread] - support[old * THREADS + thread]);
+    gathered.add_point(old, -1, own_evidence, ratios[point]);
+    gathered.add_point(drawn, 1, own_evidence, ratios[point]);
+    const int gained = support[drawn * THREADS + thread] - support[old * THREADS + thread];
+    gathered.add(drawn, AGREEMENT, gained);
   }
-
-  __syncthreads();
-  for (int i = thread; i < K * LANES * N_TALLIES; i += THREADS)
-    if (low[i] | high[i])
-      atomicAdd((unsigned long long*)changes + i, (unsigned long long)high[i] << 32 | low[i]);
+  gathered.flush(changes, K);
 }
 
 // Keep or undo each chain's update of points start:stop.

@@ -126,12 +126,16 @@ def test_tallies_follow_the_labels_through_refusals(device, model, monkeypatch):
     group = random_group(problem, 4)
     rows = chains.Stepper(problem, group).step(8)
     assert rows[-1, ..., at.N_TALLIES + at.REJECTIONS].any() == model.published
-    kept, fresh = (
+    kept, labels, weights = (
         to_host(group.tallies),
-        chains.init(problem, 4, group.labels[:N], chains.streams(0)),
+        to_host(group.labels)[:N],
+        dense(problem.graph.edges),
     )
-    np.testing.assert_array_equal(kept[..., :3], to_host(fresh.tallies)[..., :3])
-    labels, weights = to_host(group.labels)[:N], dense(problem.graph.edges)
+    values = np.stack(
+        [np.ones(N, int), *(to_host(array)[:N] for array in problem.points[:2])], axis=1
+    )
+    members = np.arange(4)[:, None, None] == labels.T
+    np.testing.assert_array_equal(kept[..., :3], members @ values)
     agreeing = ((labels[:, None] == labels) * weights[..., None]).sum(axis=(0, 1)) // 2
     np.testing.assert_array_equal(kept[..., at.AGREEMENT].sum(axis=0), agreeing)
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpuid.backend import Array, to_host
-from gpuid.graph.edges import rows_of
 from gpuid.loops import layout as at
 from gpuid.loops.layout import LANES, Field, Group
 from gpuid.sampler.interrupts import interrupted
@@ -24,16 +23,8 @@ def init(problem: Problem, K: int, labels: Array, streams: np.ndarray) -> Group:
     own = xp.zeros((n + at.PADDING, LANES), xp.uint8)
     own[:n] = labels
 
-    tallies = xp.zeros((K, LANES, at.N_TALLIES), xp.int64)
-    words = own.view(xp.uint32).ravel()
-    differing = (words[rows_of(edges)] ^ words[edges.neighbors]).view(xp.uint8).reshape(-1, LANES)
-    for lane in range(LANES):
-        chain = own[:n, lane].astype(xp.int64)
-        tallies[:, lane, at.SIZE] = xp.bincount(chain, minlength=K)
-        tallies[:, lane, at.EVIDENCE] = xp.bincount(chain, problem.points.evidence[:n], K)
-        tallies[:, lane, at.RATIOS] = xp.bincount(chain, problem.points.ratios[:n], K)
-        agreeing = edges.weights * (differing[:, lane] == 0)
-        tallies[0, lane, at.AGREEMENT] = agreeing.sum(dtype=xp.int64) // 2
+    tallies = backend.loops("sampler").tally(edges, problem.points, own, K)
+    tallies[..., at.AGREEMENT] //= 2
 
     parameters = np.zeros((K, LANES, at.N_PARAMETERS))
     parameters[..., at.DIMENSION] = min(1.0, model.d_max / 2)

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuid.backend import Array
-from gpuid.backend.threads import run_tasks, thread_count
+from gpuid.backend.threads import run_ranges, run_tasks, thread_count
 from gpuid.loops import layout as at
 from gpuid.loops.cpu import atomics, simd
 from gpuid.loops.cpu.jit import inner, loop
 from gpuid.loops.cpu.labels import BATCH, WIDTH, Scratch, update_labels
 from gpuid.loops.cpu.parameters import begin_sweep, settle
-from gpuid.loops.layout import Edges, Field, Group, Points
+from gpuid.loops.layout import LANES, Edges, Field, Group, Points
 
 _POINTS_PER_THREAD = 2000
 _PIECE = 32 * BATCH  # points claimed at a time
-_CELLS = at.LANES * at.N_TALLIES
+_CELLS = LANES * at.N_TALLIES
 _CACHE_LINE = 16  # counters
 
 
@@ -32,6 +32,38 @@ class _Team(NamedTuple):
     opened: Array  # [0]: phases that may begin; [1]: threads that have arrived
 
 
+def tally(edges: Edges, points: Points, labels: Array, K: int) -> Array:
+    """The (K, LANES, N_TALLIES) tallies of some labels, with each edge counted from both ends."""
+
+    def part(start: int, stop: int) -> Array:
+        tallies = np.zeros((K, LANES, at.N_TALLIES), np.int64)
+        _tally(edges, points, labels, start, stop, tallies)
+        return tallies
+
+    return np.sum(run_ranges(part, len(edges.offsets) - 1, 2**14), axis=0)
+
+
+@loop
+def _tally(
+    edges: Edges, points: Points, labels: Array, start: int, stop: int, tallies: Array
+) -> None:
+    for point in range(np.uint64(start), np.uint64(stop)):
+        own = simd.load(labels, np.int64(point) * LANES, LANES)
+        agreeing = simd.splat(np.int64(0), LANES)
+        for edge in range(
+            np.uint64(edges.offsets[point]), np.uint64(edges.offsets[np.int64(point) + 1])
+        ):
+            theirs = simd.load(labels, np.int64(edges.neighbors[edge]) * LANES, LANES)
+            weight = simd.splat(np.int64(edges.weights[edge]), LANES)
+            agreeing += simd.where(own == theirs, weight, 0)
+        for lane in range(LANES):
+            row = tallies[labels[point, lane], lane]
+            row[at.SIZE] += 1
+            row[at.EVIDENCE] += points.evidence[point]
+            row[at.RATIOS] += points.ratios[point]
+            row[at.AGREEMENT] += simd.lane(agreeing, lane)
+
+
 def sweeper(
     edges: Edges, points: Points, colours: tuple[int, ...], group: Group, field: Field
 ) -> Callable[[int], None]:
@@ -41,7 +73,7 @@ def sweeper(
         max(1, min(thread_count(), colours[-1] // _POINTS_PER_THREAD)),
     )
     words = group.labels.view(np.uint32).ravel()
-    changes = np.zeros((n_threads, K + 1, at.LANES, at.N_TALLIES), np.int64)
+    changes = np.zeros((n_threads, K + 1, LANES, at.N_TALLIES), np.int64)
     lasting = np.array(colours), words, np.empty_like(words), changes
 
     def work(team: _Team, thread: int) -> None:

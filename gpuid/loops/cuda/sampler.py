@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
+from gpuid.backend import Array
 from gpuid.backend.cuda import BLOCK, blocks_for, cupy, launch, replayable
 from gpuid.loops import layout as at
 from gpuid.loops.layout import LANES, Edges, Field, Group, Points
@@ -12,6 +13,19 @@ TILE = BLOCK // LANES  # points that a block takes at a time
 MAX_BLOCKS = 2048  # each block ends with atomics on the same few tallies
 _MACROS = {**at.MACROS, "TILE": TILE}
 VARIANTS = [("sweep.cu", _MACROS)]
+_launch: Callable[..., None] = partial(launch, "sweep.cu", **_MACROS)
+
+
+def tally(edges: Edges, points: Points, labels: Array, K: int) -> Array:
+    """The (K, LANES, N_TALLIES) tallies of some labels, with each edge counted from both ends."""
+    n, tallies = len(edges.offsets) - 1, cupy.zeros((K, LANES, at.N_TALLIES), cupy.int64)
+    arrays = *edges, points.evidence, points.ratios, labels, tallies
+    _launch("tally", _grid(n), *arrays, n, K, shared_bytes=4 * K * BLOCK)
+    return tallies
+
+
+def _grid(n_points: int) -> int:
+    return min(blocks_for(n_points, TILE), MAX_BLOCKS)
 
 
 def sweeper(
@@ -24,19 +38,18 @@ def sweeper(
     changes = cupy.zeros_like(tallies) if sized else tallies
     previous = cupy.empty_like(labels) if sized else labels
     n_finished = cupy.zeros(1, cupy.uint32)
-    run_kernel: Callable[..., None] = partial(launch, "sweep.cu", **_MACROS)
 
     def enqueue() -> None:
         serial = tallies, parameters, trace, streams, clock, settings, *field
-        run_kernel("begin_sweep", 1, *serial, K, block=K * LANES)
+        _launch("begin_sweep", 1, *serial, K, block=K * LANES)
         for colour, span in enumerate(pairwise(colours)):
-            grid = min(blocks_for(span[1] - span[0], TILE), MAX_BLOCKS)
+            grid = _grid(span[1] - span[0])
             drawing = *edges, *points, labels, visits, settings, *field, changes, previous
             shape = len(labels), *span, K, sized
-            run_kernel("update_colour", grid, *drawing, *shape, shared_bytes=4 * K * BLOCK)
+            _launch("update_colour", grid, *drawing, *shape, shared_bytes=4 * K * BLOCK)
             if sized:
                 judging = tallies, changes, parameters, streams, clock, settings, n_finished
-                run_kernel(
+                _launch(
                     "settle_colour", -(-grid // 8), labels, previous, *judging, *span, K, colour
                 )
 
