@@ -48,8 +48,9 @@ def best_time(work: Callable[[], Any], repeats: int = 3, budget: float = 5.0) ->
 
 
 def _wait_for_gpu() -> None:
-    if "gpuid.backend.cuda" in sys.modules and not sys.modules["gpuid.backend.cuda"].obstacle():
-        sys.modules["cupy"].cuda.runtime.deviceSynchronize()
+    cuda = sys.modules.get("gpuid.backend.cuda")
+    if cuda and not cuda.obstacle():
+        cuda.cupy.cuda.runtime.deviceSynchronize()
 
 
 def table(rows: Iterable[Row]) -> str:

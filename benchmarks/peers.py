@@ -72,7 +72,7 @@ def hidalgo_peers(quick: bool, device: str) -> Iterator[Row]:
     the slope between its first and last runs.
     """
     X, truth, dims = CASES["five_gaussians"]()
-    budget = 5 if quick else 100
+    budget = 5 if quick else 30
     programs: dict[str, Segmenter] = {
         f"gpuid, {model}": partial(_gpuid, model=model, device=device)
         for model in ("potts", "published")

@@ -41,11 +41,15 @@ def faiss_cpu(X: np.ndarray, k: int, budget: float) -> Timing | None:
     import faiss
     from threadpoolctl import threadpool_limits
 
+    def search(queries: np.ndarray) -> None:
+        for start in range(0, len(queries), _FULL_TILE):  # up to twice as quick as all at once
+            faiss.knn(queries[start : start + _FULL_TILE], X, k + 1)
+
     timings = []
     for blas_threads in {1, thread_count()}:
         with threadpool_limits(blas_threads, "blas"):
             faiss.omp_set_num_threads(thread_count())
-            timings.append(_time_queries(lambda Q: faiss.knn(Q, X, k + 1), X, budget, _FULL_TILE))
+            timings.append(_time_queries(search, X, budget, _FULL_TILE))
     return min(timings)
 
 

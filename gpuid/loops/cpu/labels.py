@@ -15,6 +15,8 @@ from gpuid.loops.layout import LANES, Edges, Field, Group, Points
 
 BATCH = 8
 WIDTH = BATCH * LANES
+_CACHED_POINTS = 2**19  # with more, memory is fetched ahead of need
+_SOON, _LATER = 3 * BATCH, 16 * BATCH  # points
 _PAIR = 2 * LANES
 _LABEL_OF_LANE = np.arange(WIDTH, dtype=np.uint8) // LANES
 
@@ -91,6 +93,30 @@ def _gather_support(edges: Edges, words: Array, first: int, count: int, scratch:
             word, weight = np.int64(words[np.uint32(neighbors[edge])]), weights[edge]
             for lane in range(LANES):
                 support[word >> 8 * lane & 0xFF, slot * LANES + lane] += weight
+
+
+@inner
+def _prefetch(edges: Edges, points: Points, visits: Array, words: Array, first: int) -> None:
+    """Fetch the labels of neighbours that are due soon, and the arrays that are read in order.
+
+    There are more of those than the processor follows by itself.
+    """
+    soon, later = first + _SOON, first + _LATER
+    if later >= len(edges.offsets):
+        return
+    begin = edges.offsets[soon]
+    for edge in range(np.uint64(begin), np.uint64(edges.offsets[soon + BATCH])):
+        simd.prefetch(words, np.uint32(edges.neighbors[edge]))
+    edge_later = begin + 8 * _LATER
+    for line in range(4):
+        simd.prefetch(edges.neighbors, edge_later + 16 * line)
+    simd.prefetch(edges.weights, edge_later)
+    simd.prefetch(edges.offsets, later)
+    for array in (points.evidence, points.ratios):
+        simd.prefetch(array, later)
+    simd.prefetch(points.salts, later)
+    for k in range(len(visits)):
+        simd.prefetch(visits, (k * len(words) + later) * LANES)
 
 
 @inner
@@ -171,6 +197,8 @@ def update_labels(
                 seen = simd.load(visits, place, WIDTH) + simd.convert(counted == k, np.uint8)
                 simd.store(visits, place, seen)
 
+        if len(words) > _CACHED_POINTS:
+            _prefetch(edges, points, visits, words, first)
         _gather_support(edges, words, first, count, scratch)
         drawn = _draw(points, field, first, scratch)
         simd.store(scratch.drawn, 0, drawn)
