@@ -16,7 +16,6 @@ from benchmarks import data
 from benchmarks.harness import Row, best_time, timed
 from gpuid.backend import to_host
 from gpuid.datasets import CASES
-from gpuid.loops.layout import LANES
 
 GOAL = 0.8  # NMI
 _INTRINSIC = """
@@ -68,8 +67,8 @@ def _has_intrinsic() -> bool:
 
 def hidalgo_peers(quick: bool, device: str) -> Iterator[Row]:
     """five_gaussians with 5,000 points and K = 5. Each program is run afresh with twice as many
-    sweeps until its labels reach NMI 0.8 or a run outlasts the budget. The time for an update is
-    the slope between its first and last runs.
+    sweeps until its labels reach NMI 0.8 or a run outlasts the budget. A peer's time for an update
+    is the slope between its first and last runs.
     """
     X, truth, dims = CASES["five_gaussians"]()
     budget = 5 if quick else 30
@@ -80,7 +79,6 @@ def hidalgo_peers(quick: bool, device: str) -> Iterator[Row]:
     programs |= {"aeon": _aeon} if find_spec("aeon") else {}
     programs |= {"intRinsic": _intrinsic} if _has_intrinsic() else {}
     for name, run in programs.items():
-        ours = name.startswith("gpuid")
         run(X[:500], len(dims), 4)  # imports and compiles
         n_sweeps, first = 4, run(X, len(dims), 4)[0]
         while True:
@@ -88,15 +86,13 @@ def hidalgo_peers(quick: bool, device: str) -> Iterator[Row]:
             seconds, labels = run(X, len(dims), n_sweeps)
             if nmi(truth, labels) >= GOAL or seconds > budget:
                 break
-        # gpuid stops so early that its slope needs a longer run.
-        long, last = (2048, run(X, len(dims), 2048)[0]) if ours else (n_sweeps, seconds)
-        updates = (long - 4) * len(X) * (LANES if ours else 1)
+        slope = 1e9 * (seconds - first) / ((n_sweeps - 4) * len(X))
         yield {
             "program": name,
             "sweeps": n_sweeps,
             "seconds": seconds,
             "NMI": nmi(truth, labels),
-            "ns an update": 1e9 * (last - first) / updates,
+            "ns an update": None if name.startswith("gpuid") else slope,
         }
 
 
