@@ -174,6 +174,14 @@ def test_thinned_frames_all_get_a_label():
     assert result.d[0] == pytest.approx(3, rel=0.15) and "One frame in" in result.summary()
 
 
+def test_far_outliers_are_set_apart_and_not_taken_for_a_grid():
+    rng = np.random.default_rng(0)
+    cloud = np.pad(rng.normal(size=(2000, 4)), ((0, 0), (0, 30)))
+    result = gpuid.hidalgo(np.vstack([cloud, 1e3 * np.eye(34)[4:] + cloud[:30]]), 2)
+    assert result.labels[-30:].all() and result.sizes[1] < 40
+    assert result.d[0] == pytest.approx(4, rel=0.1)
+
+
 @pytest.mark.filterwarnings("ignore:ties inflate")
 def test_a_grid_among_other_points_is_an_error_that_names_ties():
     grid = np.stack(np.meshgrid(*[np.arange(15.0)] * 2, [0.0]), axis=-1).reshape(-1, 3)

@@ -111,7 +111,8 @@ def _aligned(problem: Problem, runs: list[Run], n_chains: int) -> tuple[Array, n
 def _refuse_tied_regions(problem: Problem, members: list[Array]) -> None:
     tied = problem.log_mu < _TIED
     for own in members:
-        size, n_tied = int(own.sum()), int((own & tied).sum())
+        # Far outliers have ties too, but with neighbours outside their component.
+        size, n_tied = int(own.sum()), int((own & tied & own[problem.nearest[:, 0]]).sum())
         if size >= 10 and 2 * n_tied > size:
             raise ValueError(
                 f"in a region of {size:,} points, {n_tied:,} have ties: their two nearest "
