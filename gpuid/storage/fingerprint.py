@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuid.backend import CUDA, backend_of, to_host
+from gpuid.backend import to_host
+from gpuid.validation import as_array
 
 _PIECE_BYTES = 1 << 26
 
@@ -31,9 +32,7 @@ def _arrays_in(data: Any) -> list[Any]:
         data = (matrix.indptr, matrix.indices, matrix.data)
     if isinstance(data, tuple):
         return [array for part in data for array in _arrays_in(part)]
-    if backend_of(data) == CUDA:
-        return [CUDA.xp.from_dlpack(data)]
-    if isinstance(getattr(data, "dtype", None), np.dtype) and data.ndim and data.dtype != object:
-        return [data]  # read in pieces: it may be mapped or distributed
-    array = np.atleast_1d(data.detach() if hasattr(data, "detach") else data)
-    return [array.astype(float) if array.dtype == object else array]
+    if hasattr(data, "dask"):
+        return [data]  # read in pieces
+    array = as_array(data, "X")
+    return [array if array.ndim else array.reshape(1)]
