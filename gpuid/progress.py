@@ -34,7 +34,5 @@ class _NoBar:
     def update(self, n: int = 1) -> None:
         self.n += n
 
-    def _ignore(self, *arguments: Any, **keywords: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         pass
-
-    __exit__ = close = refresh = reset = set_description = set_postfix = set_postfix_str = _ignore

@@ -60,12 +60,10 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
         inflation = [variance_inflation(problem.log_mu, problem.nearest, own) for own in members]
         d, p = _reported(problem.model, sizes, ratios, np.array(inflation), seed)
     empty &= sizes.mean(axis=(0, 1)) < max(MIN_SIZE, _FLICKER * problem.n)
-    order, source = _order(_without_prior_draws(d, held), empty)
+    d, label_d = (_without_prior_draws(own, held) for own in (d, parameters[..., at.DIMENSION]))
+    order, source = _order(d, empty)
 
-    def arranged(draws: np.ndarray) -> np.ndarray:
-        return _without_prior_draws(draws, held)[..., source]
-
-    trace = {"d": arranged(d), "p": p[..., order]}
+    trace = {"d": d[..., source], "p": p[..., order]}
     if problem.model.zeta_prior:
         trace["zeta"] = parameters[..., at.ZETA].sum(axis=2)
 
@@ -79,7 +77,7 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
         probabilities=probabilities,
         empty=empty[order],
         indistinct=_indistinct(groups, len(order)),
-        label_d=arranged(parameters[..., at.DIMENSION]).mean(axis=(0, 1)),
+        label_d=label_d[..., source].mean(axis=(0, 1)),
         agreement=agreement,
         acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),
         **judge(trace, agreement, labelled[order])._asdict(),
