@@ -16,7 +16,7 @@ def plain_sweeper(problem: Problem, K: int, labels: np.ndarray):
     Z = comb(np.maximum(sizes - 1, 0), j) * comb(np.maximum(n - sizes, 0), model.q - j)
     G = -sizes[:, 0] * np.log((Z * model.zeta**j * (1 - model.zeta) ** (model.q - j)).sum(axis=1))
     offsets, neighbors, weights = map(to_host, problem.graph.edges)
-    evidence = model.temper * to_host(problem.points.evidence)[:n] / FIXED_POINT
+    statistic = model.temper * to_host(problem.points.statistic)[:n] / FIXED_POINT
     shape, visits = model.temper * model.shells, np.zeros((n, K), np.int32)
     state = (
         labels.astype(np.int32),
@@ -26,7 +26,7 @@ def plain_sweeper(problem: Problem, K: int, labels: np.ndarray):
         np.random.default_rng(0),
     )
     graph = offsets, neighbors, weights, model.coupling
-    return lambda n_sweeps: _sweep(*graph, evidence, shape, *state, n_sweeps)
+    return lambda n_sweeps: _sweep(*graph, statistic, shape, *state, n_sweeps)
 
 
 @njit(cache=True)
@@ -35,7 +35,7 @@ def _sweep(
     neighbors,
     weights,
     coupling,
-    evidence,
+    statistic,
     shape,
     labels,
     visits,
@@ -50,14 +50,14 @@ def _sweep(
         sizes, sums = np.zeros(K, np.int64), np.zeros(K)
         for i in range(n):
             sizes[labels[i]] += 1
-            sums[labels[i]] += evidence[i]
+            sums[labels[i]] += statistic[i]
         for k in range(K):
             d[k] = rng.gamma(1 + shape * sizes[k]) / (1 + sums[k])
             level[k] = shape * np.log(d[k]) + (np.log(rng.gamma(1 + sizes[k])) if sized else 0)
         for i in range(n):
             sizes[labels[i]] -= 1
             for k in range(K):
-                odds[k] = level[k] - d[k] * evidence[i] + (growth[sizes[k]] if sized else 0)
+                odds[k] = level[k] - d[k] * statistic[i] + (growth[sizes[k]] if sized else 0)
             for edge in range(offsets[i], offsets[i + 1]):
                 odds[labels[neighbors[edge]]] += coupling * weights[edge]
             largest, total = odds[0], 0.0

@@ -96,10 +96,13 @@ def stages(quick: bool, device: str) -> Iterator[Row]:
             row["graph"], problem = timed(
                 partial(prepare, found.indices, found.distances, Potts(), found.order)
             )
-            row["start"], state = timed(partial(sampling.begin, problem, found, K, schedule, False))
+            row["start"], choice = timed(
+                partial(sampling.choose_regions, found, problem, K, 0, False)
+            )
+            state = sampling.start_chains(problem, choice, schedule)
             checkpoint = Checkpoint.open(None, None, {})
             seconds, outcome = timed(
-                partial(sampling.sample, state, K, schedule, checkpoint, False)
+                partial(sampling.run_chains, state, K, schedule, checkpoint, False)
             )
             pooling, _ = timed(partial(pool, state.problem, state.runs, K, 4, 0))
             row["sweeps"], row["pooling"] = seconds - pooling, pooling

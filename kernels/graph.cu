@@ -59,9 +59,10 @@ extern "C" __global__ void diffuse(
   if (point < n) moved[cell] = (3 * total + values[cell] * strength) / (4 * strength);
 }
 
-// Connected parts, by a union-find in three launches. A parent is always a lower point, and only a
-// root gets a new tree above it, so each part ends with its lowest point as root, whatever the timing.
-extern "C" __global__ void plant_parts(int* parents, long long n) {
+// Connected components, by a union-find in three launches. A parent is always a lower point, and
+// only a root gets a new tree above it, so each component ends with its lowest point as its root,
+// whatever the timing.
+extern "C" __global__ void plant_components(int* parents, long long n) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
   if (point < n) parents[point] = point;
 }
@@ -76,7 +77,7 @@ __device__ int root_of(volatile int* parents, int point) {
   return point;
 }
 
-extern "C" __global__ void join_parts(
+extern "C" __global__ void join_components(
     const long long* nearest, const unsigned char* labels, int* parents, long long n, int k,
     int width) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
@@ -92,7 +93,7 @@ extern "C" __global__ void join_parts(
 }
 
 // No halving here: it could overwrite a root that another thread has just written.
-extern "C" __global__ void name_parts(int* parents, long long n) {
+extern "C" __global__ void name_components(int* parents, long long n) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
   if (point >= n) return;
   volatile int* latest = parents;

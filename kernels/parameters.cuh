@@ -13,7 +13,7 @@ extern "C" __global__ void begin_sweep(
   const long long sweep = clock[0], *tally = tallies + cell * N_TALLIES;
   double *own = parameters + cell * N_PARAMETERS, *chain = parameters + lane * N_PARAMETERS;
   const double n = settings[N_POINTS], temper = settings[TEMPER];
-  const double to_bits = settings[SHARPNESS] / LN2;
+  const double to_bits = settings[INVERSE_TEMPERATURE] / LN2;
 
   if (k == 0) {
     const unsigned long long key = Random(streams[lane], sweep, FOR_LABELS).state;
@@ -25,7 +25,7 @@ extern "C" __global__ void begin_sweep(
   Random random(streams[lane], sweep, k);
   own[DIMENSION] = random.dimension(
       own[DIMENSION], settings[D_SHAPE] + temper * settings[SHELLS] * tally[SIZE],
-      settings[D_RATE] + temper * tally[EVIDENCE] / FIXED_POINT, settings[D_MAX], settings[D_ATOM]);
+      settings[D_RATE] + temper * tally[STATISTIC] / FIXED_POINT, settings[D_MAX], settings[D_ATOM]);
   const double log_gamma = random.log_gamma(settings[P_ALPHA] + tally[SIZE]);
   gammas[cell] = exp(log_gamma);
   __syncthreads();

@@ -1,4 +1,4 @@
-// Bin each chain's smoothed evidence. Twin: gpuid/backend/cpu/starts.py.
+// Bin each chain's smoothed statistic. Twin: gpuid/backend/cpu/starts.py.
 // Macros: see gpuid/backend/sampler_arrays.py.
 
 // How many of BINS rising bounds lie below a value. The last never does.
@@ -15,7 +15,7 @@ __device__ int bin_of(int value, const int* bounds) {
 // A warp serves one of the m rows, and each of its threads some edges of one chain.
 extern "C" __global__ void tally_bins(
     const long long* offsets, const int* neighbors, const unsigned char* weights,
-    const int* evidence, const int* values, const int* rows, const int* bounds, long long* sums,
+    const int* statistic, const int* values, const int* rows, const int* bounds, long long* sums,
     long long* pairs, int m) {
   const long long place = (blockIdx.x * (long long)blockDim.x + threadIdx.x) / 32;
   if (place >= m) return;
@@ -28,7 +28,7 @@ extern "C" __global__ void tally_bins(
   };
   const long long point = rows[place];
   const int cell = lane * BINS + bin_at(point);
-  if (seat == 0) add(sums + 2 * cell, 1), add(sums + 2 * cell + 1, evidence[point]);
+  if (seat == 0) add(sums + 2 * cell, 1), add(sums + 2 * cell + 1, statistic[point]);
   for (long long edge = offsets[point] + seat; edge < offsets[point + 1]; edge += 32 / LANES)
     add(pairs + cell * BINS + bin_at(neighbors[edge]), weights[edge]);
 }

@@ -61,8 +61,8 @@ struct BlockTallies {
     if (carry) atomicAdd(high + i, (unsigned)carry);
   }
 
-  __device__ void add_point(int k, int sign, int evidence, int ratio) {
-    add(k, SIZE, sign), add(k, EVIDENCE, sign * evidence), add(k, RATIOS, sign * ratio);
+  __device__ void add_point(int k, int sign, int statistic, int ratio) {
+    add(k, SIZE, sign), add(k, STATISTIC, sign * statistic), add(k, RATIOS, sign * ratio);
   }
 
   __device__ void flush(long long* tallies, int K) {
@@ -77,7 +77,7 @@ struct BlockTallies {
 // Dynamic shared memory: K * THREADS ints.
 extern "C" __global__ void __launch_bounds__(TILE * LANES) tally(
     const long long* offsets, const int* neighbors, const unsigned char* weights,
-    const int* evidence, const int* ratios, const unsigned char* labels, long long* tallies,
+    const int* statistic, const int* ratios, const unsigned char* labels, long long* tallies,
     long long n, int K) {
   extern __shared__ int support[];
   __shared__ BlockTallies gathered;
@@ -88,7 +88,7 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) tally(
     const long long point = first + threadIdx.x / LANES;
     if (point >= n) continue;
     const int label = labels[first * LANES + threadIdx.x];
-    gathered.add_point(label, 1, evidence[point], ratios[point]);
+    gathered.add_point(label, 1, statistic[point], ratios[point]);
     gathered.add(label, AGREEMENT, support[label * THREADS + threadIdx.x]);
   }
   gathered.flush(tallies, K);
@@ -99,7 +99,7 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) tally(
 // Dynamic shared memory: K * THREADS ints.
 extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
     const long long* __restrict__ offsets, const int* __restrict__ neighbors,
-    const unsigned char* __restrict__ weights, const int* __restrict__ evidence,
+    const unsigned char* __restrict__ weights, const int* __restrict__ statistic,
     const int* __restrict__ ratios, const unsigned* __restrict__ salts,
     const unsigned* __restrict__ allowed, unsigned char* labels, unsigned char* visits,
     const double* __restrict__ settings, const float* __restrict__ offset,
@@ -117,12 +117,12 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
     gather_support(offsets, neighbors, weights, labels, first, stop, K, support);
     const long long point = first + thread / LANES, cell = first * LANES + thread;
     if (point >= stop) continue;
-    const int old = labels[cell], own_evidence = evidence[point];
+    const int old = labels[cell], own_statistic = statistic[point];
     if (counting) visits[old * n_padded * LANES + cell]++;
     if (keep_previous) previous[cell] = old;
     const unsigned choices = allowed[point];
     const auto bits = [&](int k) {
-      const float level = fmaf(-own_evidence, slope[k * LANES + lane], offset[k * LANES + lane]);
+      const float level = fmaf(-own_statistic, slope[k * LANES + lane], offset[k * LANES + lane]);
       const float own = fmaf(support[k * THREADS + thread], coupling[lane], level);
       return choices >> k & 1 ? own : __uint_as_float(MINUS_INFINITY);
     };
@@ -136,8 +136,8 @@ extern "C" __global__ void __launch_bounds__(TILE * LANES) update_colour(
 
     if (drawn == old) continue;
     labels[cell] = drawn;
-    gathered.add_point(old, -1, own_evidence, ratios[point]);
-    gathered.add_point(drawn, 1, own_evidence, ratios[point]);
+    gathered.add_point(old, -1, own_statistic, ratios[point]);
+    gathered.add_point(drawn, 1, own_statistic, ratios[point]);
     const int gained = support[drawn * THREADS + thread] - support[old * THREADS + thread];
     gathered.add(drawn, AGREEMENT, gained);
   }

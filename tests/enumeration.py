@@ -14,7 +14,7 @@ def _component_sums(labellings, K, values):
     return np.stack([(labellings == k) @ values for k in range(K)], axis=1)
 
 
-def _dimension_evidence(model, sizes, sums):
+def _dimension_statistic(model, sizes, sums):
     """Each component's log-likelihood with d integrated out, and its posterior mean of d."""
     a, b = model.d_prior
     shape, rate, top, mass = a + sizes, b + sums, model.d_max, model.d_max_mass
@@ -35,7 +35,7 @@ def published(model, K, indices, distances):
     z = all_labellings(n, K)
     sizes = _component_sums(z, K, np.ones(n))
     sums = _component_sums(z, K, np.log(distances[:, 1] / distances[:, 0]))
-    evidence, d = _dimension_evidence(model, sizes, sums)
+    statistic, d = _dimension_statistic(model, sizes, sums)
     agreeing = (z[:, indices[:, :q]] == z[:, :, None]).sum(axis=(1, 2))[:, None]
 
     zeta, (a, b) = np.array([model.zeta]), model.zeta_prior or (1, 1)
@@ -49,7 +49,7 @@ def published(model, K, indices, distances):
     by_zeta -= (m[:, 0] * np.log(Z))[sizes.astype(int)].sum(axis=1)
     links = logsumexp(by_zeta, axis=1)
 
-    log_weight = (evidence + gammaln(model.p_prior + sizes)).sum(axis=1) + links
+    log_weight = (statistic + gammaln(model.p_prior + sizes)).sum(axis=1) + links
     return z, np.exp(log_weight - logsumexp(log_weight)), d, np.exp(by_zeta - links[:, None]) @ zeta
 
 

@@ -101,7 +101,7 @@ def test_a_component_is_cut_into_its_parts(monkeypatch):
     neighbors = distinct_neighbors(X, 20)
     assert nmi(truth, brief(neighbors, 2).labels) > 0.99
     whole = SimpleNamespace(
-        connected_parts=lambda _, labels, width: (
+        connected_components=lambda _, labels, width: (
             (labels == np.c_[:32]).argmax(1)[labels].astype("i4")
         ),
         spread_bits=graph_loops(CPU).spread_bits,

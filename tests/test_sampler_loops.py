@@ -89,13 +89,15 @@ def test_diffusion(device):
 
 
 @pytest.mark.parametrize(("width", "n_labels"), [(1, 1), (3, 3), (20, 9), (25, 2)])
-def test_connected_parts_are_named_by_their_lowest_point(device, width, n_labels):
+def test_connected_components_are_named_by_their_lowest_point(device, width, n_labels):
     backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0], np.int64)
     labels = np.random.default_rng(0).integers(n_labels, size=N, dtype=np.uint8)
     joined = np.zeros((N, N), bool)
     joined[np.arange(N)[:, None], nearest[:, :width]] = True
     parts = connected_components(joined & (labels == labels[:, None]), directed=False)[1]
-    found = graph_loops(backend).connected_parts(*map(backend.asarray, (nearest, labels)), width)
+    found = graph_loops(backend).connected_components(
+        *map(backend.asarray, (nearest, labels)), width
+    )
     np.testing.assert_array_equal(to_host(found), np.unique(parts, return_index=True)[1][parts])
 
 
@@ -116,16 +118,18 @@ def test_bits_spread_from_neighbours(device):
 def test_values_are_binned(device):
     backend, edges, rng = select_backend(device), edges_on(device), np.random.default_rng(0)
     values, other = rng.integers(-50, 50, size=(2, N, LANES), dtype=np.int32)
-    evidence, rows = rng.integers(2**31, size=N, dtype=np.int32), np.arange(0, N, 3, np.int32)
+    statistic, rows = rng.integers(2**31, size=N, dtype=np.int32), np.arange(0, N, 3, np.int32)
     bounds = np.full((LANES, at.BINS), at.NO_BOUND, np.int32)
     for row, count in zip(bounds, [0, 1, 7, at.BINS - 1], strict=True):
         row[:count] = np.sort(rng.choice(80, count, replace=False)) - 40
     bins = (values[..., None] > bounds).sum(axis=2)
     members = (bins.T[:, None] == np.arange(at.BINS)[:, None]).astype(int)
 
-    loops, moved = start_loops(backend), [backend.asarray(a) for a in (evidence, values, rows)]
+    loops, moved = start_loops(backend), [backend.asarray(a) for a in (statistic, values, rows)]
     sums, pairs = loops.tally_bins(edges, *moved, bounds)
-    np.testing.assert_array_equal(sums, members[..., rows] @ np.c_[np.ones(N, int), evidence][rows])
+    np.testing.assert_array_equal(
+        sums, members[..., rows] @ np.c_[np.ones(N, int), statistic][rows]
+    )
     np.testing.assert_array_equal(pairs, members[..., rows] @ dense(edges)[rows] @ members.mT)
     bins[:, 2] = (other[:, 2:3] > bounds[2]).sum(axis=1)
     labels = loops.bin_lanes([backend.asarray(a) for a in (values, values, other, values)], bounds)
@@ -145,15 +149,15 @@ def test_overlaps_of_visits(device):
 @MODELS
 def test_a_trial_in_reused_arrays_draws_what_a_new_group_draws(device, model):
     problem = problem_on(device, LISTS, model)
-    first = chains.trial(problem, 3, 0, chains.streams(1))
-    first.step(2, sharpness=3)
+    first = chains.restart(problem, 3, 0, chains.streams(1))
+    first.step(2, inverse_temperature=3)
     labels = random_group(problem, 3).labels[:N]
-    again = chains.trial(problem, 3, labels, chains.streams(2))
+    again = chains.restart(problem, 3, labels, chains.streams(2))
     fresh = chains.Stepper(problem, chains.init(problem, 3, labels, chains.streams(2)))
     assert again is first
     for pair in zip(again.step(2), fresh.step(2), strict=True):
         np.testing.assert_array_equal(*pair)
-    assert chains.trial(problem, 2, 0, chains.streams(1)).step(1).d.shape == (LANES, 1, 2)
+    assert chains.restart(problem, 2, 0, chains.streams(1)).step(1).d.shape == (LANES, 1, 2)
 
 
 def test_with_one_label_every_point_is_counted(device):
@@ -174,13 +178,13 @@ def oracle_sweep(problem, labels, field):
     """Redraw the labels colour by colour in float64, with the same random numbers."""
     labels, weights = labels.copy(), dense(problem.graph.edges)
     offset, slope, coupling, keys = map(to_host, field)
-    evidence, uniforms = (
-        to_host(problem.points.evidence),
+    statistic, uniforms = (
+        to_host(problem.points.statistic),
         label_uniforms(to_host(problem.points.salts), keys),
     )
     for a, b in pairwise(problem.graph.colours):
         support = np.stack([weights[a:b] @ (labels == k) for k in range(len(offset))], axis=1)
-        bits = offset - slope * evidence[a:b, None, None].astype(float) + coupling * support
+        bits = offset - slope * statistic[a:b, None, None].astype(float) + coupling * support
         allowed = to_host(problem.points.allowed)[a:b, None] >> np.arange(len(offset)) & 1
         bits[allowed == 0] = -np.inf
         running = np.exp2(bits - bits.max(axis=1, keepdims=True)).cumsum(axis=1)

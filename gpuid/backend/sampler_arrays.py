@@ -15,11 +15,11 @@ LANES = 4  # chains in a group
 PADDING = 8  # spare points after the last, which the CPU's vectors may read
 RING = 64  # sweeps that the trace holds
 MAX_K = 32
-FIXED_POINT = 2**20  # per-point evidence is stored as a multiple of 1 / FIXED_POINT
+FIXED_POINT = 2**20  # per-point statistic is stored as a multiple of 1 / FIXED_POINT
 
 # Tallies of one component of one chain. Only the sum of AGREEMENT over components has a meaning:
 # the weight of all edges whose ends agree.
-SIZE, EVIDENCE, RATIOS, AGREEMENT = range(4)
+SIZE, STATISTIC, RATIOS, AGREEMENT = range(4)
 N_TALLIES = 4
 
 # Parameters of one component of one chain. ZETA and REJECTIONS are 0 but in component 0.
@@ -30,10 +30,10 @@ N_PARAMETERS = 5
 (
     N_POINTS,
     N_LINKS,  # q
-    SHELLS,  # a point's evidence is Gamma(SHELLS, rate d) ...
+    SHELLS,  # a point's statistic is Gamma(SHELLS, rate d) ...
     TEMPER,  # ... and its density is raised to this power
     EDGE_UNIT,  # an edge of weight 1 counts as this many neighbours
-    SHARPNESS,  # multiplies the labels' log-weights: above 1 it quenches
+    INVERSE_TEMPERATURE,  # multiplies the labels' log-weights: above 1 it quenches
     D_SHAPE,
     D_RATE,
     D_MAX,
@@ -53,7 +53,7 @@ FOR_LABELS, FOR_ZETA, FOR_COLOUR = range(MAX_K, MAX_K + 3)
 MACROS = {name: value for name, value in globals().items() if name.isupper()}
 
 ANY_LABEL = 2**32 - 1  # in Points.allowed
-BINS = 48  # of the smoothed evidence, between which the starts cut
+BINS = 48  # of the smoothed statistic, between which the starts cut
 NO_BOUND = 2**31 - 1  # fills up a list of the bounds between bins
 
 
@@ -68,7 +68,7 @@ class Edges(NamedTuple):
 class Points(NamedTuple):
     """What each point brings. All are (n + PADDING,)."""
 
-    evidence: Array  # int32, fixed point
+    statistic: Array  # int32, fixed point
     ratios: Array  # int32, log mu in fixed point
     salts: Array  # uint32, the point's part of its random numbers
     allowed: Array  # uint32: bit k is set if the point may take label k
@@ -90,7 +90,7 @@ class Group(NamedTuple):
 class Field(NamedTuple):
     """What a sweep's parameters mean for its labels.
 
-    Label k has the weight 2 ** (offset[k] - slope[k] * evidence + coupling * support[k]).
+    Label k has the weight 2 ** (offset[k] - slope[k] * statistic + coupling * support[k]).
     """
 
     offset: Array  # (K, LANES) float32
@@ -103,7 +103,7 @@ class Draws(NamedTuple):
     """Some sweeps, on the host: the tallies before each, and the parameters drawn from them."""
 
     sizes: np.ndarray  # (chain, draw, K), like the next four
-    evidence: np.ndarray
+    statistic: np.ndarray
     ratios: np.ndarray  # the sum of log mu
     d: np.ndarray
     log_p: np.ndarray
@@ -118,7 +118,7 @@ class Draws(NamedTuple):
             np.ascontiguousarray(rows.transpose(3, 2, 0, 1)), [N_TALLIES]
         )
         return cls(
-            *(tallies[SIZE], tallies[EVIDENCE] / FIXED_POINT, tallies[RATIOS] / FIXED_POINT),
+            *(tallies[SIZE], tallies[STATISTIC] / FIXED_POINT, tallies[RATIOS] / FIXED_POINT),
             *(parameters[DIMENSION], parameters[LOG_WEIGHT], tallies[AGREEMENT].sum(axis=2)),
             *(parameters[ZETA, ..., 0], parameters[REJECTIONS, ..., 0]),
         )

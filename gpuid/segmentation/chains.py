@@ -63,15 +63,23 @@ class Stepper:
         self.group, self._settings = group, problem.model.settings(problem.n)
 
     def step(
-        self, n_sweeps: int, counting: bool = False, exact: bool = True, sharpness: float = 1.0
+        self,
+        n_sweeps: int,
+        counting: bool = False,
+        exact: bool = True,
+        inverse_temperature: float = 1.0,
     ) -> Draws:
         """`run` up to RING sweeps, and fetch their draws."""
-        done = self.run(n_sweeps, counting, exact, sharpness)
+        done = self.run(n_sweeps, counting, exact, inverse_temperature)
         rows = (int(self.group.clock[0]) - np.arange(done, 0, -1)) % at.RING
         return Draws.from_trace(to_host(self.group.trace)[rows])
 
     def run(
-        self, n_sweeps: int, counting: bool = False, exact: bool = True, sharpness: float = 1.0
+        self,
+        n_sweeps: int,
+        counting: bool = False,
+        exact: bool = True,
+        inverse_temperature: float = 1.0,
     ) -> int:
         """Run sweeps without waiting for a GPU, and say how many: fewer after a deferred Ctrl-C.
 
@@ -79,7 +87,7 @@ class Stepper:
         model skips its Metropolis test, which would refuse every move far from equilibrium.
         """
         group, settings = self.group, self._settings.copy()
-        settings[at.COUNTING], settings[at.SHARPNESS] = counting, sharpness
+        settings[at.COUNTING], settings[at.INVERSE_TEMPERATURE] = counting, inverse_temperature
         settings[at.CORRECTED] *= exact
         group.settings[:] = backend_of(group.settings).asarray(settings)
         done, stride = 0, max(1, _WORK_PER_CALL // group.visits.size)
@@ -100,14 +108,14 @@ def stepper_of(problem: Problem, group: Group) -> Stepper:
     return last
 
 
-def trial(problem: Problem, K: int, labels: Array | int, streams: np.ndarray) -> Stepper:
+def restart(problem: Problem, K: int, labels: Array | int, streams: np.ndarray) -> Stepper:
     """A stepper for a new group, as from `init`, that will count no visits.
 
-    The problem's next trial may reuse the stepper and its arrays: copy what must outlast that.
+    The problem's next restart may reuse the stepper and its arrays: copy what must outlast that.
     """
-    group, last = init(problem, K, labels, streams), problem.kept.get("trial")
+    group, last = init(problem, K, labels, streams), problem.kept.get("restart")
     if not isinstance(last, Stepper) or len(last.group.tallies) != K:
-        last = problem.kept["trial"] = Stepper(problem, group)
+        last = problem.kept["restart"] = Stepper(problem, group)
     else:
         for name in ("labels", "tallies", "parameters", "streams", "clock"):
             getattr(last.group, name)[...] = getattr(group, name)

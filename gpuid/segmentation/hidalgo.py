@@ -125,12 +125,14 @@ def segment(X: Data, options: Options) -> tuple[HidalgoResult, DistinctNeighbors
     with recording() as said:
         problem = prepare(neighbors.indices, neighbors.distances, model, neighbors.order)
         state = sampling.resume(problem, checkpoint)
-        state = state or sampling.begin(problem, neighbors, K, schedule, search.progress)
+        if state is None:
+            choice = sampling.choose_regions(neighbors, problem, K, schedule.seed, search.progress)
+            state = sampling.start_chains(problem, choice, schedule)
         advance, client = None, search.client or neighbors.source.client
         if client and len(state.runs) > 1:
             from gpuid.segmentation.on_cluster import spread_over  # needs Dask
 
             advance = spread_over(client, state.problem)
-        outcome = sampling.sample(state, K, schedule, checkpoint, search.progress, advance)
+        outcome = sampling.run_chains(state, K, schedule, checkpoint, search.progress, advance)
         result = assemble(state, outcome, schedule, neighbors)
     return replace(result, notes=(*neighbors.notes, *said)), neighbors

@@ -26,7 +26,7 @@ from gpuid.segmentation.models import Potts
 from gpuid.segmentation.problem import prepare
 from gpuid.segmentation.radius_check import MIN_ERRORS
 from gpuid.segmentation.regions import find_regions
-from gpuid.segmentation.trials import Trials
+from gpuid.segmentation.restarts import Restarts
 
 FEWEST_POINTS = 50
 _LEVEL = 0.05
@@ -115,10 +115,10 @@ def _p_at_one_radius(neighbors: DistinctNeighbors, progress: bool | None) -> flo
     """For the clearest pair of the regions that `hidalgo` would find, or 1 if there is none."""
     problem = prepare(neighbors.indices, neighbors.distances, Potts(), neighbors.order)
     with progress_bar("testing", None, "start", progress) as count:
-        trials = Trials(problem, 0, 0, count)
-        regions = find_regions(trials, neighbors, None, 0)
+        restarts = Restarts(problem, 0, 0, count)
+        regions = find_regions(restarts, neighbors, None, 0)
         if regions.n_components == len(regions.groups) == 1:
-            regions = find_regions(trials, neighbors, 2, 0)  # which tries woven clouds too
+            regions = find_regions(restarts, neighbors, 2, 0)  # which tries woven clouds too
     if len(regions.groups) == 1:
         return 1.0
     clarity = np.nanmax(regions.check.pairs(regions.groups).clarity)

@@ -24,7 +24,7 @@ class Model(ABC):
 
     q: int
     zeta: float
-    shells: int  # a point's evidence is Gamma(shells, rate d) ...
+    shells: int  # a point's statistic is Gamma(shells, rate d) ...
     temper: float  # ... and its density is raised to this power
     d_prior: tuple[float, float]
     p_prior: float
@@ -37,8 +37,10 @@ class Model(ABC):
     title: ClassVar[str]
     edge_unit: ClassVar[float]  # the links that an edge of weight 1 counts as
     n_warmup: ClassVar[int]
-    quench: ClassVar[tuple[int, ...]] = ()  # sharpnesses at which a start freezes before scoring
-    n_turns: ClassVar[int]  # how often each recipe for a start is tried
+    quench: ClassVar[
+        tuple[int, ...]
+    ] = ()  # inverse temperatures at which a start freezes before scoring
+    n_turns: ClassVar[int]  # how often each initialisation for a start is tried
     checks_regions: ClassVar[bool] = False  # whether only regions that pass the check are sampled
     refuses: ClassVar[tuple[str, ...]] = ()  # options that it has no use for
 
@@ -70,10 +72,10 @@ class Model(ABC):
         """What each component's size adds to the log-posterior."""
         return np.zeros(np.shape(sizes))
 
-    def fit(self, sizes: np.ndarray, evidence: np.ndarray, n: int) -> np.ndarray:
+    def fit(self, sizes: np.ndarray, statistic: np.ndarray, n: int) -> np.ndarray:
         """Roughly each component's share of the log-posterior, edges aside, for ranking starts."""
         shape = self.temper * self.shells * sizes
-        fit = shape * np.log((shape + 1) / (self.temper * evidence + 1))
+        fit = shape * np.log((shape + 1) / (self.temper * statistic + 1))
         return fit + self.size_terms(sizes, n)
 
     def settings(self, n: int) -> np.ndarray:
@@ -81,7 +83,7 @@ class Model(ABC):
         settings = np.zeros(at.N_SETTINGS)
         settings[[at.N_POINTS, at.N_LINKS]] = n, self.q
         settings[[at.SHELLS, at.TEMPER]] = self.shells, self.temper
-        settings[[at.EDGE_UNIT, at.SHARPNESS]] = self.edge_unit, 1
+        settings[[at.EDGE_UNIT, at.INVERSE_TEMPERATURE]] = self.edge_unit, 1
         settings[[at.D_SHAPE, at.D_RATE, at.P_ALPHA]] = 1
         settings[[at.D_MAX, at.D_ATOM]] = math.inf, -math.inf
         return settings
@@ -95,12 +97,12 @@ class Model(ABC):
 
 @dataclass(frozen=True)
 class Potts(Model):
-    """The default: no term in the sizes, and twenty neighbours of evidence."""
+    """The default: no term in the sizes, and twenty neighbours of statistic."""
 
     q: int = 6  # with zeta, enough to hold a region together, and not to freeze its boundary
     zeta: float = 0.615
     shells: int = N_NEIGHBORS - 1  # mu alone tells dimensions apart by hundredths of a nat
-    temper: float = 0.7  # neighbours share much of their evidence
+    temper: float = 0.7  # neighbours share much of their statistic
     d_prior: tuple[float, float] = (0, 0)  # both priors shape what is reported, not the labels
     p_prior: float = 0
     may_loosen: bool = True

@@ -9,7 +9,7 @@ from gpuid.backend.cluster import Workers
 from gpuid.neighbors.options import Cluster
 from gpuid.segmentation import runs
 from gpuid.segmentation.problem import Problem
-from gpuid.segmentation.runs import Run
+from gpuid.segmentation.runs import Chains
 from gpuid.segmentation.sampling import Advance
 
 
@@ -18,7 +18,7 @@ def spread_over(client: Cluster, problem: Problem) -> Advance:
     workers = Workers(client)
     shared = workers.share(_moved(problem, CPU))
 
-    def advance(current: list[Run], n_sweeps: int, keep: bool, exact: bool) -> list[Run]:
+    def advance(current: list[Chains], n_sweeps: int, keep: bool, exact: bool) -> list[Chains]:
         step = partial(_advance, backend=problem.backend, phase=(n_sweeps, keep, exact))
         plains = workers.map(step, [runs.to_plain(problem, run) for run in current], shared)
         return [runs.from_plain(problem, plain) for plain in plains]

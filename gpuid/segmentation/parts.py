@@ -39,7 +39,7 @@ class Parts:
     def __init__(self, neighbors: DistinctNeighbors, labels: Array, pool: np.ndarray) -> None:
         backend, (n, k) = neighbors.backend, neighbors.indices.shape
         self._indices, self._labels, links = neighbors.indices, labels, min(_LINKS, k)
-        self._roots = graph_loops(backend).connected_parts(neighbors.indices, labels, links)
+        self._roots = graph_loops(backend).connected_components(neighbors.indices, labels, links)
         rows = backend.asarray(pool)
         roots, self.pool_components = to_host(self._roots[rows]), to_host(labels[rows])
         seen, counts = np.unique(roots, return_counts=True)

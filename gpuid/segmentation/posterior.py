@@ -14,7 +14,7 @@ from gpuid.dimension.radii import random_rows
 from gpuid.dimension.ratios import pair_inflation, refuse_ties
 from gpuid.segmentation.diagnostics import Verdict, judge
 from gpuid.segmentation.problem import Problem
-from gpuid.segmentation.runs import Run, matching
+from gpuid.segmentation.runs import Chains, matching
 
 _MIN_SIZE = 3  # fewer points give no dimension
 _FLICKER = 0.01  # the largest share that an empty region may have
@@ -34,7 +34,9 @@ class Posterior:
     verdict: Verdict
 
 
-def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: int) -> Posterior:
+def pool(
+    problem: Problem, runs: list[Chains], K: int | None, n_chains: int, seed: int
+) -> Posterior:
     """What the first ``n_chains`` chains have drawn: K regions, or all that are not empty."""
     backend, xp = problem.backend, problem.backend.xp
     totals, draws, agreement = _aligned(problem, runs, n_chains)
@@ -70,7 +72,7 @@ def pool(problem: Problem, runs: list[Run], K: int | None, n_chains: int, seed: 
     )
 
 
-def _aligned(problem: Problem, runs: list[Run], n_chains: int) -> tuple[Array, Draws, float]:
+def _aligned(problem: Problem, runs: list[Chains], n_chains: int) -> tuple[Array, Draws, float]:
     """Summed visits (K, n), the draws, and the chains' least overlap."""
     traces = [Draws.joined(run.blocks, axis=1) for run in runs]
     samples = [to_host(run.totals.take(problem.sample, axis=1)) for run in runs]

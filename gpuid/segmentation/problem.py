@@ -56,7 +56,7 @@ def prepare(
     xp, model = backend_of(indices).xp, model.within(indices.shape[1])
     backend_of(indices).expect("segmentation")
     graph = colour_graph(model.weighed(link(indices, model.q)), locality)
-    evidence, ratios = shell_sums(distances, model.shells), log_ratios(distances)
+    statistic, ratios = shell_sums(distances, model.shells), log_ratios(distances)
 
     def padded(values: Array, dtype: type[np.integer]) -> Array:
         own = xp.zeros(len(values) + PADDING, dtype)
@@ -67,7 +67,7 @@ def prepare(
         return padded(xp.minimum(xp.rint(values[graph.rows] * FIXED_POINT), 2**31 - 1), np.int32)
 
     allowed = xp.full(len(indices) + PADDING, ANY_LABEL, xp.uint32)
-    points = Points(fixed(evidence), fixed(ratios), padded(graph.salts, np.uint32), allowed)
+    points = Points(fixed(statistic), fixed(ratios), padded(graph.salts, np.uint32), allowed)
     sample = graph.places
     if len(sample) > _SAMPLE:
         chosen = graph.salts[sample] < xp.uint32(2**32 * _SAMPLE // len(sample))

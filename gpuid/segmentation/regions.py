@@ -18,7 +18,7 @@ from gpuid.segmentation.radius_check import (
     Pairs,
     RadiusCheck,
 )
-from gpuid.segmentation.trials import Candidate, Trials
+from gpuid.segmentation.restarts import Restart, Restarts
 
 _UNFORESEEN = 1.5  # the clarity that parts need where the trial saw no difference between them
 _FREE_SHARE, _LUCK = 0.1, 0.5  # and the clarity to add for each e-fold of size under this share
@@ -52,33 +52,35 @@ class Regions(NamedTuple):
         # A component that is all loose goes to the largest region.
         return (overlap + overlap.sum(axis=0) / (2 * len(regions)))[:, :-1].argmax(axis=1)
 
-    def k_evidence(self, trials: Trials) -> Columns:
+    def k_evidence(self, restarts: Restarts) -> Columns:
         """Each trial's score, and for the one that was kept, the regions that the check left."""
-        K, scores = map(np.array, zip(*trials.scores().items(), strict=True))
+        K, scores = map(np.array, zip(*restarts.scores().items(), strict=True))
         n_regions = np.where(self.n_components == K, len(self.groups), 0)
         return {"K": K, "score": scores, "n_regions": n_regions}
 
     def allowed(self) -> Array:
         return self.parts.allowed(self.of_part(), self.of_components(self.parts.pool_components))
 
-    def starts(self, trials: Trials) -> Array:
+    def starts(self, restarts: Restarts) -> Array:
         """(n, 4) labels: the best four candidates, their components named after the regions."""
-        problem = trials.problem
+        problem = restarts.problem
         backend, labels = problem.backend, []
         pool = problem.graph.places[backend.asarray(self.pool)]
-        for candidate in _ranked(trials, self.n_components, self.woven)[:LANES]:
+        for candidate in _ranked(restarts, self.n_components, self.woven)[:LANES]:
             names = self.of_components(to_host(candidate.labels[pool])).astype(np.uint8)
             labels.append(backend.asarray(names)[candidate.labels])
         return backend.xp.stack(labels, axis=1)
 
 
-def find_regions(trials: Trials, neighbors: DistinctNeighbors, K: int | None, seed: int) -> Regions:
+def find_regions(
+    restarts: Restarts, neighbors: DistinctNeighbors, K: int | None, seed: int
+) -> Regions:
     """At most K regions, or as many as there are."""
-    pool = random_rows(trials.problem.n, seed)
+    pool = random_rows(restarts.problem.n, seed)
 
     def checked(n_components: int, woven: bool = False) -> Regions:
-        best = _ranked(trials, n_components, woven)[0]
-        parts = Parts(neighbors, best.labels[trials.problem.graph.places], pool)
+        best = _ranked(restarts, n_components, woven)[0]
+        parts = Parts(neighbors, best.labels[restarts.problem.graph.places], pool)
         probes = Probes(neighbors, pool, parts.of_pool, seed)
         for part in np.flatnonzero(~parts.is_open):  # before a grid can hide in a larger region
             refuse_ties(probes.log_mu[part])
@@ -87,23 +89,23 @@ def find_regions(trials: Trials, neighbors: DistinctNeighbors, K: int | None, se
         return Regions(n_components, woven, parts, check, groups, pool)
 
     if K is None:
-        return checked(trials.climb(1))
-    if trials.ranked(K)[0].score <= trials.min_gain:
-        if not trials.problem.model.may_loosen:
+        return checked(restarts.climb(1))
+    if restarts.ranked(K)[0].score <= restarts.min_gain:
+        if not restarts.problem.model.may_loosen:
             return checked(1)
         woven = checked(K, woven=True)
         radii = [woven.check.own_radius(group) for group in woven.groups]
         return woven if max(radii) < _LIKE_RADII * min(radii) else checked(1)
     found = checked(K)
     # Spare components break regions up, and density may use up those that a boundary needs.
-    if len(found.groups) < K and (more := trials.climb(1)) != K:
+    if len(found.groups) < K and (more := restarts.climb(1)) != K:
         return max(found, checked(more), key=lambda regions: len(regions.groups))
     return found
 
 
-def _ranked(trials: Trials, n_components: int, woven: bool) -> list[Candidate]:
+def _ranked(restarts: Restarts, n_components: int, woven: bool) -> list[Restart]:
     """Clouds that run through each other are all boundary, so there the cut must not count."""
-    found = trials.ranked(n_components)
+    found = restarts.ranked(n_components)
     return sorted(found, key=lambda candidate: -candidate.fit) if woven else found
 
 

@@ -175,9 +175,9 @@ def label_probabilities(result: HidalgoResult, indices: Array, distances: Array)
     offset += model.size_terms(result.p * n + 1, n) - model.size_terms(result.p * n, n)
     offset[result.empty] = -np.inf
     repeats = distances[:, :1] == 0
-    evidence = model.temper * shell_sums(xp.where(repeats, 1.0, distances), model.shells)
+    statistic = model.temper * shell_sums(xp.where(repeats, 1.0, distances), model.shells)
     support = sum(result.probabilities[indices[:, j]] for j in range(model.q))
-    logits = xp.asarray(offset) - evidence[:, None] * xp.asarray(result.label_d)
+    logits = xp.asarray(offset) - statistic[:, None] * xp.asarray(result.label_d)
     logits += support * float(_LINKS_PER_NEIGHBOR * model.coupling / model.edge_unit)
     if model.checks_regions:  # as in sampling, a region can only claim points near its own
         nearby = sum(result.probabilities[column] for column in indices.T)

@@ -14,7 +14,7 @@ from gpuid.segmentation.problem import Problem
 _CARRIED = ("tallies", "parameters", "clock")
 
 
-class Run(NamedTuple):
+class Chains(NamedTuple):
     """Four chains and their draws, each chain's components in one order throughout."""
 
     group: Group
@@ -26,12 +26,12 @@ class Run(NamedTuple):
         return sum(block.d.shape[1] for block in self.blocks)
 
 
-def without_draws(problem: Problem, group: Group) -> Run:
+def without_draws(problem: Problem, group: Group) -> Chains:
     xp = problem.backend.xp
-    return Run(group, xp.zeros((len(group.tallies), problem.n, LANES), xp.uint32), [])
+    return Chains(group, xp.zeros((len(group.tallies), problem.n, LANES), xp.uint32), [])
 
 
-def advance(run: Run, problem: Problem, n_sweeps: int, keep: bool, exact: bool) -> Run:
+def advance(run: Chains, problem: Problem, n_sweeps: int, keep: bool, exact: bool) -> Chains:
     """Run sweeps in place. With ``keep`` they are draws, and are aligned block by block."""
     stepper = stepper_of(problem, run.group)
     # Only on small data can labels switch from one sweep to the next.
@@ -45,20 +45,20 @@ def advance(run: Run, problem: Problem, n_sweeps: int, keep: bool, exact: bool) 
     return run
 
 
-def _keep_block(run: Run, problem: Problem, draws: Draws) -> None:
+def _keep_block(run: Chains, problem: Problem, draws: Draws) -> None:
     """Move a block's visits into the totals, each chain's components in their earlier order."""
     xp, totals, visits = problem.backend.xp, run.totals, run.group.visits[:, : problem.n]
     overlaps = sweep_loops(problem.backend).overlaps(totals, run.group.visits, problem.sample)
     orders = np.array([_best_order(overlap) for overlap in overlaps])
-    for lane, order in enumerate(orders):
+    for chain, order in enumerate(orders):
         if (order != np.arange(len(order))).any():
-            visits[:, :, lane] = visits[:, :, lane][xp.asarray(order)]
+            visits[:, :, chain] = visits[:, :, chain][xp.asarray(order)]
     totals += visits
     run.blocks.append(draws.relabelled(lambda field: np.take_along_axis(field, orders[:, None], 2)))
     run.group.visits.fill(0)
 
 
-def to_plain(problem: Problem, run: Run) -> dict[str, Any]:
+def to_plain(problem: Problem, run: Chains) -> dict[str, Any]:
     """A run as NumPy arrays, to store or to send. Points take their original numbers."""
     places = problem.graph.places
     arrays = {name: getattr(run.group, name) for name in ("streams", *_CARRIED)}
@@ -66,7 +66,7 @@ def to_plain(problem: Problem, run: Run) -> dict[str, Any]:
     return {"blocks": run.blocks, **{name: to_host(array) for name, array in arrays.items()}}
 
 
-def from_plain(problem: Problem, plain: dict[str, Any]) -> Run:
+def from_plain(problem: Problem, plain: dict[str, Any]) -> Chains:
     """The inverse of ``to_plain``, with arrays of its own, in this problem's layout."""
     xp, rows = problem.backend.xp, problem.graph.rows
     labels = xp.asarray(plain["labels"])[rows]
@@ -74,7 +74,7 @@ def from_plain(problem: Problem, plain: dict[str, Any]) -> Run:
     for name in _CARRIED:
         getattr(group, name)[...] = xp.asarray(plain[name])
     totals = xp.ascontiguousarray(xp.asarray(plain["totals"])[:, rows])
-    return Run(group, totals, [Draws(*block) for block in plain["blocks"]])
+    return Chains(group, totals, [Draws(*block) for block in plain["blocks"]])
 
 
 def matching(reference: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -17,16 +17,16 @@ from gpuid.segmentation.options import Schedule
 from gpuid.segmentation.posterior import Posterior, pool
 from gpuid.segmentation.problem import Problem, prepare
 from gpuid.segmentation.radius_check import Columns, Findings
-from gpuid.segmentation.regions import find_regions
-from gpuid.segmentation.runs import Run
-from gpuid.segmentation.trials import Trials
+from gpuid.segmentation.regions import Regions, find_regions
+from gpuid.segmentation.restarts import Restarts
+from gpuid.segmentation.runs import Chains
 
 _ROUNDS = (256, 512)  # draws
 _LONG_ROUNDS = (1024, 2048)
 _LONG_ROUND_UPDATES = 2**26  # the most that one may cost a chain
 _UPDATES_PER_LEG = 2**24  # of one chain, between chances to save and to show progress
 
-Advance = Callable[[list[Run], int, bool, bool], list[Run]]
+Advance = Callable[[list[Chains], int, bool, bool], list[Chains]]
 
 
 @dataclass
@@ -34,7 +34,7 @@ class State:
     """Where a run stands: ``done`` sweeps into its phase."""
 
     problem: Problem
-    runs: list[Run]
+    runs: list[Chains]
     allowed: Array | None  # what restricts the problem
     k_evidence: Columns | None
     findings: Findings | None  # if the regions were checked before sampling
@@ -63,42 +63,51 @@ def _phases(problem: Problem, schedule: Schedule) -> list[_Phase]:
     return warmup + [_Phase(length, True, True) for length in lengths]
 
 
-def begin(
-    problem: Problem,
-    neighbors: DistinctNeighbors,
-    K: int | None,
-    schedule: Schedule,
-    progress: bool | None,
-) -> State:
-    """Decide on the regions, and put each group's chains at their starts."""
-    model, seed, xp = problem.model, schedule.seed, problem.backend.xp
-    state = State(problem, [], None, None, None)
+class Choice(NamedTuple):
+    K: int
+    regions: Regions | None  # if the model samples only regions that passed the check
+    k_evidence: Columns | None
+    restarts: Restarts
+
+
+def choose_regions(
+    sample: DistinctNeighbors, problem: Problem, K: int | None, seed: int, progress: bool | None
+) -> Choice:
+    """Decide how many regions there are, and where."""
+    model = problem.model
     with progress_bar("starting", None, "start", progress) as count:
-        trials, regions = Trials(problem, seed, 0, count), None
-        if K is None or (model.checks_regions and K > 1):
-            judges = trials
-            if not model.checks_regions:
-                lists = neighbors.indices, neighbors.distances
-                judges = Trials(prepare(*lists, model.chooser, neighbors.order), seed, 0, count)
-            found = find_regions(judges, neighbors, K, seed)
-            state.k_evidence = None if K else found.k_evidence(judges)
-            K, regions = len(found.groups), found if model.checks_regions else None
-        if regions:
-            state.findings = regions.check.findings(regions.groups)
+        restarts = judges = Restarts(problem, seed, 0, count)
+        if K is not None and not (model.checks_regions and K > 1):
+            return Choice(K, None, None, restarts)
+        if not model.checks_regions:
+            lists = sample.indices, sample.distances
+            judges = Restarts(prepare(*lists, model.chooser, sample.order), seed, 0, count)
+        found = find_regions(judges, sample, K, seed)
+    k_evidence = None if K else found.k_evidence(judges)
+    return Choice(len(found.groups), found if model.checks_regions else None, k_evidence, restarts)
+
+
+def start_chains(problem: Problem, choice: Choice, schedule: Schedule) -> State:
+    """Put each group's chains at their starts."""
+    model, seed, xp = problem.model, schedule.seed, problem.backend.xp
+    K, regions, k_evidence, restarts = choice
+    state = State(problem, [], None, k_evidence, None)
+    if regions:
+        state.findings = regions.check.findings(regions.groups)
+    if regions and K > 1:
+        state.allowed = regions.allowed()
+        model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.woven else model
+        state.problem = replace(problem, model=model).restricted(state.allowed)
+    for number in range(math.ceil(schedule.n_chains / LANES)):
+        restarts = Restarts(problem, seed, number, lambda _: None) if number else restarts
         if regions and K > 1:
-            state.allowed = regions.allowed()
-            model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.woven else model
-            state.problem = replace(problem, model=model).restricted(state.allowed)
-        for number in range(math.ceil(schedule.n_chains / LANES)):
-            trials = Trials(problem, seed, number, count) if number else trials
-            if regions and K > 1:
-                labels = regions.starts(trials)
-            else:
-                labels = xp.stack([one.labels for one in trials.ranked(K)[:LANES]], axis=1)
-            group = chains.init(state.problem, K, labels, chains.streams(seed, number, 0))
-            if state.allowed is not None:  # one sweep moves every label to an allowed one
-                chains.stepper_of(state.problem, group).step(1)
-            state.runs.append(runs.without_draws(problem, group))
+            labels = regions.starts(restarts)
+        else:
+            labels = xp.stack([one.labels for one in restarts.ranked(K)[:LANES]], axis=1)
+        group = chains.init(state.problem, K, labels, chains.streams(seed, number, 0))
+        if state.allowed is not None:  # one sweep moves every label to an allowed one
+            chains.stepper_of(state.problem, group).step(1)
+        state.runs.append(runs.without_draws(problem, group))
     return state
 
 
@@ -122,7 +131,7 @@ def _save(state: State, checkpoint: Checkpoint) -> None:
     checkpoint.save("sampler", {**saved, "model": state.problem.model.to_dict()})
 
 
-def sample(
+def run_chains(
     state: State,
     K: int | None,
     schedule: Schedule,
@@ -134,7 +143,7 @@ def sample(
     problem, phases = state.problem, _phases(state.problem, schedule)
     leg = RING * min(max(_UPDATES_PER_LEG // (RING * problem.n), 1), 4)
 
-    def advance_here(given: list[Run], n_sweeps: int, keep: bool, exact: bool) -> list[Run]:
+    def advance_here(given: list[Chains], n_sweeps: int, keep: bool, exact: bool) -> list[Chains]:
         return [runs.advance(run, problem, n_sweeps, keep, exact) for run in given]
 
     def finish(n_sweeps: int, keep: bool, exact: bool) -> None:

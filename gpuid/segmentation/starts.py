@@ -1,4 +1,4 @@
-"""Starting labels from the data: cut the smoothed evidence into K ranges.
+"""Starting labels from the data: cut the smoothed statistic into K ranges.
 
 Random labels freeze into small domains that merge very slowly. Smoothing over the graph finds the
 large ones at once.
@@ -14,10 +14,10 @@ from gpuid.backend.sampler_loops import graph_loops, start_loops
 from gpuid.segmentation.graph import scrambled
 from gpuid.segmentation.problem import Problem
 
-_JITTER = 0.3  # in log evidence: about as large as the evidence's own noise
+_JITTER = 0.3  # in log statistic: about as large as the statistic's own noise
 
 
-class Recipe(NamedTuple):
+class Initialisation(NamedTuple):
     steps: int  # of smoothing
     price: float  # the part of a cut edge's cost that counts when the cuts are chosen
 
@@ -29,16 +29,16 @@ class _Histogram(NamedTuple):
 
 
 class Starts:
-    """The evidence smoothed on several scales, once for each of four chains."""
+    """The statistic smoothed on several scales, once for each of four chains."""
 
     def __init__(self, problem: Problem, streams: np.ndarray, scales: set[int]) -> None:
         self._problem, graph, xp = problem, problem.graph, problem.backend.xp
-        level = xp.log(xp.maximum(problem.points.evidence[: problem.n], 1)) * FIXED_POINT
+        level = xp.log(xp.maximum(problem.points.statistic[: problem.n], 1)) * FIXED_POINT
         values = xp.empty((problem.n, LANES), xp.int32)
-        for lane, key in enumerate(streams.astype(np.uint32)):
-            # Each chain sees the evidence through noise of its own, so the chains start apart.
+        for chain, key in enumerate(streams.astype(np.uint32)):
+            # Each chain sees the statistic through noise of its own, so the chains start apart.
             noise = scrambled(graph.salts ^ key) * (2 * _JITTER * FIXED_POINT / 2**32)
-            values[:, lane] = level + noise
+            values[:, chain] = level + noise
         self._smoothed, diffuse = {}, graph_loops(problem.backend).diffuse
         for step in range(1, max(scales) + 1):
             values = diffuse(graph.edges, values)
@@ -46,13 +46,13 @@ class Starts:
                 self._smoothed[step] = values
         self._histograms = {step: self._binned(own) for step, own in self._smoothed.items()}
 
-    def labels(self, K: int, recipes: list[Recipe]) -> Array:
-        """(n, 4) labels, each chain's made by its own recipe."""
+    def labels(self, K: int, initialisations: list[Initialisation]) -> Array:
+        """(n, 4) labels, each chain's made by its own initialisation."""
         cuts = []
-        for lane, (steps, price) in enumerate(recipes):
-            bounds, fit, inside = self._histograms[steps][lane]
+        for chain, (steps, price) in enumerate(initialisations):
+            bounds, fit, inside = self._histograms[steps][chain]
             cuts.append(bounds[best_cuts(fit + price * inside, K)])
-        values = [self._smoothed[recipe.steps] for recipe in recipes]
+        values = [self._smoothed[initialisation.steps] for initialisation in initialisations]
         return start_loops(self._problem.backend).bin_lanes(values, _padded(cuts))
 
     def _binned(self, values: Array) -> list[_Histogram]:
@@ -61,7 +61,7 @@ class Starts:
         ranked = np.sort(np.ascontiguousarray(to_host(values.take(rows, axis=0)).T))
         bounds = [_bounds(own) for own in ranked]
         sums, pairs = start_loops(problem.backend).tally_bins(
-            problem.graph.edges, problem.points.evidence, values, rows, _padded(bounds)
+            problem.graph.edges, problem.points.statistic, values, rows, _padded(bounds)
         )
         return [self._histogram(*own) for own in zip(bounds, sums, pairs, strict=True)]
 
@@ -70,8 +70,8 @@ class Starts:
         before, below = np.zeros((2, n_bins + 1)), np.zeros((n_bins + 1, n_bins + 1))
         before[:, 1:] = sums[:n_bins].cumsum(axis=0).T
         below[1:, 1:] = pairs[:n_bins, :n_bins].cumsum(axis=0).cumsum(axis=1)
-        sizes, evidence = np.maximum(before[:, None] - before[..., None], 0)
-        fit = model.fit(sizes, evidence / FIXED_POINT, len(self._problem.sample))
+        sizes, statistic = np.maximum(before[:, None] - before[..., None], 0)
+        fit = model.fit(sizes, statistic / FIXED_POINT, len(self._problem.sample))
         inside = np.diag(below) + np.diag(below)[:, None] - below - below.T
         return _Histogram(bounds, np.where(sizes > 0, fit, -np.inf), inside * (model.coupling / 2))
 

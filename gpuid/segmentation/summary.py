@@ -73,9 +73,9 @@ def _notes(result: SimpleNamespace) -> Iterator[str]:
 
 
 def _on_the_regions(result: SimpleNamespace) -> Iterator[str]:
-    n_held, evidence = int((~result.empty).sum()), result.k_evidence
-    if evidence is not None and result.pairs is not None:
-        n_components = evidence["K"][evidence["n_regions"].argmax()]
+    n_held, statistic = int((~result.empty).sum()), result.k_evidence
+    if statistic is not None and result.pairs is not None:
+        n_components = statistic["K"][statistic["n_regions"].argmax()]
         if n_components > result.K:
             yield (
                 f"K was chosen. The best trial split the points {n_components} ways, but compared "
@@ -83,7 +83,7 @@ def _on_the_regions(result: SimpleNamespace) -> Iterator[str]:
             )
         else:
             yield "K was chosen: no further split fits clearly better."
-    elif evidence is None and result.indistinct:
+    elif statistic is None and result.indistinct:
         supported = result.K - sum(len(group) - 1 for group in result.indistinct)
         yield f"The data supports K = {supported}."
     if result.pairs is None:

@@ -54,15 +54,15 @@ def _diffuse(edges: Edges, values: Array, moved: Array, start: int, stop: int) -
         simd.store(moved, point * LANES, simd.convert(mean, np.int32))
 
 
-def connected_parts(nearest: Array, labels: Array, width: int) -> Array:
-    """The lowest point in each point's part, where only neighbours of one label are joined."""
+def connected_components(nearest: Array, labels: Array, width: int) -> Array:
+    """The lowest point in each point's component, where only neighbours of one label are joined."""
     parents = np.arange(len(nearest), dtype=np.int32)
-    _join_parts(nearest, labels, min(width, nearest.shape[1]), parents)
+    _join_components(nearest, labels, min(width, nearest.shape[1]), parents)
     return parents
 
 
 @loop
-def _join_parts(nearest: Array, labels: Array, width: int, parents: Array) -> None:
+def _join_components(nearest: Array, labels: Array, width: int, parents: Array) -> None:
     for point in range(len(nearest)):
         own = _root_of(parents, point)
         for column in range(width):

@@ -112,7 +112,7 @@ def _prefetch(edges: Edges, points: Points, visits: Array, words: Array, first: 
         simd.prefetch(edges.neighbors, edge_later + 16 * line)
     simd.prefetch(edges.weights, edge_later)
     simd.prefetch(edges.offsets, later)
-    for array in (points.evidence, points.ratios):
+    for array in (points.statistic, points.ratios):
         simd.prefetch(array, later)
     for array in (points.salts, points.allowed):
         simd.prefetch(array, later)
@@ -149,8 +149,8 @@ def _uniforms(salts: Array, first: int, keys: Array) -> Any:
 @inner
 def _draw(points: Points, field: Field, first: int, scratch: Scratch) -> Any:
     running = scratch.running
-    evidence = simd.repeat(
-        simd.convert(simd.load(points.evidence, first, BATCH) * -1, np.float32), LANES
+    statistic = simd.repeat(
+        simd.convert(simd.load(points.statistic, first, BATCH) * -1, np.float32), LANES
     )
     coupling = _per_chain(field.coupling, 0)
     allowed = simd.load(points.allowed, first, BATCH)
@@ -158,7 +158,7 @@ def _draw(points: Points, field: Field, first: int, scratch: Scratch) -> Any:
     largest = simd.splat(np.float32(-np.inf), WIDTH)
     for k in range(len(running)):
         support = simd.convert(simd.load(scratch.support, k * WIDTH, WIDTH), np.float32)
-        bits = simd.fma(evidence, _per_chain(field.slope, k), _per_chain(field.offset, k))
+        bits = simd.fma(statistic, _per_chain(field.slope, k), _per_chain(field.offset, k))
         bits = simd.fma(support, coupling, bits)
         if restricted:
             bits = simd.where(simd.repeat(allowed, LANES) >> k & 1 == 1, bits, -np.inf)
@@ -216,12 +216,12 @@ def update_labels(
             point, lane = np.uint64(first) + (cell >> np.uint64(2)), cell & np.uint64(3)
             source, target = labels[point, lane], np.uint8(scratch.drawn[cell])
             labels[point, lane] = target
-            evidence, ratio = points.evidence[point], points.ratios[point]
+            statistic, ratio = points.statistic[point], points.ratios[point]
             changes[source, lane, at.SIZE] -= 1
-            changes[source, lane, at.EVIDENCE] -= evidence
+            changes[source, lane, at.STATISTIC] -= statistic
             changes[source, lane, at.RATIOS] -= ratio
             changes[target, lane, at.SIZE] += 1
-            changes[target, lane, at.EVIDENCE] += evidence
+            changes[target, lane, at.STATISTIC] += statistic
             changes[target, lane, at.RATIOS] += ratio
             gained = scratch.support[target, cell] - scratch.support[source, cell]
             changes[target, lane, at.AGREEMENT] += gained

@@ -16,7 +16,7 @@ def begin_sweep(group: Group, field: Field, rng: Array) -> None:
     """Draw the parameters given the labels, set the labels' field, and record both."""
     tallies, parameters, settings = group.tallies, group.parameters, group.settings
     sweep, n, temper = group.clock[0], settings[at.N_POINTS], settings[at.TEMPER]
-    to_bits = settings[at.SHARPNESS] / math.log(2)
+    to_bits = settings[at.INVERSE_TEMPERATURE] / math.log(2)
     for lane in range(at.LANES):
         stream = group.streams[lane]
         key = draws.stream_start(stream, sweep, at.FOR_LABELS)
@@ -37,7 +37,7 @@ def begin_sweep(group: Group, field: Field, rng: Array) -> None:
                 rng,
                 parameters[k, lane, at.DIMENSION],
                 settings[at.D_SHAPE] + temper * settings[at.SHELLS] * size,
-                settings[at.D_RATE] + temper * tallies[k, lane, at.EVIDENCE] / at.FIXED_POINT,
+                settings[at.D_RATE] + temper * tallies[k, lane, at.STATISTIC] / at.FIXED_POINT,
                 settings[at.D_MAX],
                 settings[at.D_ATOM],
             )

@@ -1,4 +1,4 @@
-"""Loops that bin each chain's smoothed evidence.
+"""Loops that bin each chain's smoothed statistic.
 
 Values are (n, LANES) int32. ``bounds`` is (LANES, BINS) int32 on the host, and each of its rows
 rises and ends in NO_BOUND. A value's bin is the number of its chain's bounds that lie below it.
@@ -16,13 +16,13 @@ from gpuid.backend.threads import run_tasks
 
 
 def tally_bins(
-    edges: Edges, evidence: Array, values: Array, rows: Array, bounds: np.ndarray
+    edges: Edges, statistic: Array, values: Array, rows: Array, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For some int32 ``rows``, on the host: the (LANES, BINS, 2) number and evidence of those in
+    """For some int32 ``rows``, on the host: the (LANES, BINS, 2) number and statistic of those in
     each bin, and the (LANES, BINS, BINS) weight of their edges from one bin to another.
     """
     sums, pairs = (np.zeros((LANES, BINS, width), np.int64) for width in (2, BINS))
-    given = edges, evidence, values, np.sort(rows)
+    given = edges, statistic, values, np.sort(rows)
     run_tasks(lambda i: _tally_bins(*given, i, bounds[i], sums[i], pairs[i]), range(LANES))
     return sums, pairs
 
@@ -30,7 +30,7 @@ def tally_bins(
 @loop
 def _tally_bins(
     edges: Edges,
-    evidence: Array,
+    statistic: Array,
     values: Array,
     rows: Array,
     lane: int,
@@ -42,7 +42,7 @@ def _tally_bins(
     for point in rows:
         own = _bin_of(values[point, lane], all_bounds)
         sums[own, 0] += 1
-        sums[own, 1] += evidence[point]
+        sums[own, 1] += statistic[point]
         for edge in range(np.uint64(edges.offsets[point]), np.uint64(edges.offsets[point + 1])):
             theirs = _bin_of(values[np.uint32(edges.neighbors[edge]), lane], all_bounds)
             pairs[own, theirs] += edges.weights[edge]

@@ -71,7 +71,7 @@ def _tally(
         for lane in range(LANES):
             row = tallies[labels[point, lane], lane]
             row[at.SIZE] += 1
-            row[at.EVIDENCE] += points.evidence[point]
+            row[at.STATISTIC] += points.statistic[point]
             row[at.RATIOS] += points.ratios[point]
             row[at.AGREEMENT] += simd.lane(agreeing, lane)
 

@@ -30,13 +30,13 @@ def diffuse(edges: Edges, values: Array) -> Array:
     return moved
 
 
-def connected_parts(nearest: Array, labels: Array, width: int) -> Array:
-    """The lowest point in each point's part, where only neighbours of one label are joined."""
+def connected_components(nearest: Array, labels: Array, width: int) -> Array:
+    """The lowest point in each point's component, where only neighbours of one label are joined."""
     n, k = nearest.shape
     parents = cupy.empty(n, cupy.int32)
-    _launch("plant_parts", blocks_for(n), parents, n)
-    _launch("join_parts", blocks_for(n), nearest, labels, parents, n, k, min(width, k))
-    _launch("name_parts", blocks_for(n), parents, n)
+    _launch("plant_components", blocks_for(n), parents, n)
+    _launch("join_components", blocks_for(n), nearest, labels, parents, n, k, min(width, k))
+    _launch("name_components", blocks_for(n), parents, n)
     return parents
 
 

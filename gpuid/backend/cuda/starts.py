@@ -1,4 +1,4 @@
-"""Loops that bin each chain's smoothed evidence. Their twins in cpu/ document them."""
+"""Loops that bin each chain's smoothed statistic. Their twins in cpu/ document them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,10 +14,10 @@ _launch: Callable[..., None] = partial(launch, "starts.cu", BINS=BINS, LANES=LAN
 
 
 def tally_bins(
-    edges: Edges, evidence: Array, values: Array, rows: Array, bounds: np.ndarray
+    edges: Edges, statistic: Array, values: Array, rows: Array, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     sums, pairs = (cupy.zeros((LANES, BINS, width), cupy.int64) for width in (2, BINS))
-    given = *edges, evidence, values, rows, cupy.asarray(bounds)
+    given = *edges, statistic, values, rows, cupy.asarray(bounds)
     _launch("tally_bins", blocks_for(32 * len(rows)), *given, sums, pairs, len(rows))
     return sums.get(), pairs.get()
 

@@ -20,7 +20,7 @@ _launch: Callable[..., None] = partial(launch, "sweep.cu", **_MACROS)
 def tally(edges: Edges, points: Points, labels: Array, K: int) -> Array:
     """The (K, LANES, N_TALLIES) tallies of some labels, with each edge counted from both ends."""
     n, tallies = len(edges.offsets) - 1, cupy.zeros((K, LANES, at.N_TALLIES), cupy.int64)
-    arrays = *edges, points.evidence, points.ratios, labels, tallies
+    arrays = *edges, points.statistic, points.ratios, labels, tallies
     _launch("tally", _grid(n), *arrays, n, K, shared_bytes=4 * K * BLOCK)
     return tallies
 

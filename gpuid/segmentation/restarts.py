@@ -1,4 +1,4 @@
-"""Trials: split the points into some components from several starts, and score each briefly."""
+"""Restarts: split the points into some components from several starts, and score each briefly."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,18 +11,18 @@ from gpuid.backend import Array
 from gpuid.backend.sampler_arrays import LANES, MAX_K
 from gpuid.segmentation import chains
 from gpuid.segmentation.problem import Problem
-from gpuid.segmentation.starts import Recipe, Starts
+from gpuid.segmentation.starts import Initialisation, Starts
 
-_RECIPES = [
-    [Recipe(4, 0), Recipe(16, 0.3), Recipe(64, 0), Recipe(64, 0.3)],
-    [Recipe(4, 0.3), Recipe(16, 0), Recipe(16, 1), Recipe(64, 1)],
+_INITIALISATIONS = [
+    [Initialisation(4, 0), Initialisation(16, 0.3), Initialisation(64, 0), Initialisation(64, 0.3)],
+    [Initialisation(4, 0.3), Initialisation(16, 0), Initialisation(16, 1), Initialisation(64, 1)],
 ]  # which scale and price suit depends on the regions' sizes and boundaries
 _SWEEPS = 26  # enough for a boundary to find its place, and for a false split to melt
 _MIN_GAIN = 20.0  # nats that one more component must add to the score ...
 _MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
 
 
-class Candidate(NamedTuple):
+class Restart(NamedTuple):
     labels: Array  # (n,) in the problem's numbering
     fit: float  # the nats gained over one component
     cut: float  # the nats lost on edges between components
@@ -32,20 +32,20 @@ class Candidate(NamedTuple):
         return self.fit - self.cut
 
 
-class Trials:
-    """The trials of one group of chains. ``number`` tells the groups apart."""
+class Restarts:
+    """The restarts of one group of chains. ``number`` tells the groups apart."""
 
     def __init__(
         self, problem: Problem, seed: int, number: int, count: Callable[[int], object]
     ) -> None:
         self.problem, self._key, self._count = problem, (seed, number), count
         self.min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
-        self._found = {1: [Candidate(problem.backend.xp.zeros(problem.n, np.uint8), 0, 0)] * LANES}
+        self._found = {1: [Restart(problem.backend.xp.zeros(problem.n, np.uint8), 0, 0)] * LANES}
 
-    def ranked(self, K: int) -> list[Candidate]:
+    def ranked(self, K: int) -> list[Restart]:
         """The candidates with K components, best first."""
         if K not in self._found:
-            rounds = product(range(len(_RECIPES)), range(self.problem.model.n_turns))
+            rounds = product(range(len(_INITIALISATIONS)), range(self.problem.model.n_turns))
             tried = [one for row, turn in rounds for one in self._settled(K, row, turn)]
             self._found[K] = sorted(tried, key=lambda one: -one.score)
         return self._found[K]
@@ -63,22 +63,22 @@ class Trials:
 
     @cached_property
     def _starts(self) -> Starts:
-        scales = {recipe.steps for row in _RECIPES for recipe in row}
+        scales = {initialisation.steps for row in _INITIALISATIONS for initialisation in row}
         return Starts(self.problem, chains.streams(*self._key, 1), scales)
 
-    def _settled(self, K: int, row: int, turn: int) -> list[Candidate]:
-        """A row of recipes, one for each chain."""
+    def _settled(self, K: int, row: int, turn: int) -> list[Restart]:
+        """A row of initialisations, one for each chain."""
         self._count(1)
         problem, model, n = self.problem, self.problem.model, self.problem.n
-        labels = self._starts.labels(K, _RECIPES[row][turn:] + _RECIPES[row][:turn])
-        stepper = chains.trial(problem, K, labels, chains.streams(*self._key, 2, K, row, turn))
+        labels = self._starts.labels(K, _INITIALISATIONS[row][turn:] + _INITIALISATIONS[row][:turn])
+        stepper = chains.restart(problem, K, labels, chains.streams(*self._key, 2, K, row, turn))
         stepper.run(_SWEEPS, exact=False)
-        for sharpness in model.quench:
-            stepper.run(3, sharpness=sharpness)
-        draws = stepper.step(1, exact=False, sharpness=max((1, *model.quench)))
+        for inverse_temperature in model.quench:
+            stepper.run(3, inverse_temperature=inverse_temperature)
+        draws = stepper.step(1, exact=False, inverse_temperature=max((1, *model.quench)))
         settled = stepper.group.labels[:n].T.copy()
-        sizes, evidence = draws.sizes[:, -1], draws.evidence[:, -1]
-        fits = model.fit(sizes, evidence, n).sum(axis=1)
-        fits -= model.fit(sizes.sum(axis=1), evidence.sum(axis=1), n)
+        sizes, statistic = draws.sizes[:, -1], draws.statistic[:, -1]
+        fits = model.fit(sizes, statistic, n).sum(axis=1)
+        fits -= model.fit(sizes.sum(axis=1), statistic.sum(axis=1), n)
         cuts = model.coupling * (problem.total_weight - draws.agreement[:, -1])
-        return [Candidate(settled[lane], fits[lane], cuts[lane]) for lane in range(LANES)]
+        return [Restart(settled[chain], fits[chain], cuts[chain]) for chain in range(LANES)]
