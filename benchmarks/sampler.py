@@ -14,12 +14,16 @@ from gpuid.backend.sampler_arrays import LANES, RING
 from gpuid.backend.threads import run_tasks
 from gpuid.datasets import CASES
 from gpuid.neighbors import distinct_neighbors
+from gpuid.neighbors.options import SearchOptions
 from gpuid.segmentation import chains, runs, sampling
-from gpuid.segmentation.assembly import assemble
+from gpuid.segmentation.assembly import summarize
+from gpuid.segmentation.consensus import find_consensus
+from gpuid.segmentation.merging import merge_regions
 from gpuid.segmentation.models import N_NEIGHBORS, Potts, Published
-from gpuid.segmentation.options import Schedule
+from gpuid.segmentation.options import Options
 from gpuid.segmentation.posterior import pool
 from gpuid.segmentation.problem import Problem, prepare
+from gpuid.segmentation.proposals import propose_regions
 
 CASES_BY_DEVICE = {  # N and K
     "cpu": [(5000, 5), (200_000, 5), (200_000, 2), (200_000, 32), (10**7, 5)],
@@ -84,11 +88,11 @@ def stages(quick: bool, device: str) -> Iterator[Row]:
     """Seconds for each stage of a default call. The graph includes ratios and colouring, and
     pooling includes alignment and diagnostics.
     """
-    backend, schedule = select_backend(device), Schedule(4, None, None, 0)
+    backend = select_backend(device)
     for name, K in data.whole_call_cases(quick, device):
         X, options = data.load(name)
         X = backend.asarray(X)
-        row = {"data": name, "K": K}
+        row, settings = {"data": name, "K": K}, Options.checked(K, search=SearchOptions())
         for _ in range(1 if len(X) > 10**5 else 2):  # the first pass compiles
             row["search"], found = timed(
                 partial(distinct_neighbors, X, N_NEIGHBORS, device=device, **options)
@@ -96,15 +100,12 @@ def stages(quick: bool, device: str) -> Iterator[Row]:
             row["graph"], problem = timed(
                 partial(prepare, found.indices, found.distances, Potts(), found.order)
             )
-            row["start"], choice = timed(
-                partial(sampling.choose_regions, found, problem, K, 0, False)
-            )
-            state = sampling.start_chains(problem, choice, schedule)
+            decisions = (merge_regions(found, own, K) for own in propose_regions(problem, 0, int))
+            row["regions"], consensus = timed(partial(find_consensus, decisions, 0))
+            state = sampling.start_chains(problem, consensus, settings)
             checkpoint = Checkpoint.open(None, None, {})
-            seconds, outcome = timed(
-                partial(sampling.run_chains, state, K, schedule, checkpoint, False)
-            )
+            seconds, outcome = timed(partial(sampling.run_chains, state, settings, checkpoint))
             pooling, _ = timed(partial(pool, state.problem, state.runs, K, 4, 0))
             row["sweeps"], row["pooling"] = seconds - pooling, pooling
-            row["result"], _ = timed(partial(assemble, state, outcome, schedule, found))
+            row["result"], _ = timed(partial(summarize, found, state, outcome, settings))
         yield row

@@ -5,8 +5,10 @@ from gpuid import workflows as workflows
 from gpuid._messages import AdjacentRowsWarning as AdjacentRowsWarning
 from gpuid._messages import ConvergenceWarning as ConvergenceWarning
 from gpuid._messages import GpuidWarning as GpuidWarning
+from gpuid.dimension import DimensionComparison as DimensionComparison
 from gpuid.dimension import LocalDimension as LocalDimension
 from gpuid.dimension import TwoNNResult as TwoNNResult
+from gpuid.dimension import compare_dimensions as compare_dimensions
 from gpuid.dimension import decimation as decimation
 from gpuid.dimension import gride as gride
 from gpuid.dimension import local_dimension as local_dimension

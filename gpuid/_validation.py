@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from gpuid.backend import CPU, CUDA, Array, backend_of, memory, to_host
 
@@ -184,6 +184,21 @@ def check_finite(matrix: Array, name: str = "X", first_row: int = 0) -> None:
             f"{name} contains {kind} at row {first_row + rows.start + row}, column {column}: "
             + (f"the limit is ±{limit:g}" if np.isfinite(value) else "all values must be finite")
         )
+
+
+def known_values(values: ArrayLike, n_rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A variable as an array of ``n_rows`` values, and which of them are not missing."""
+    array = np.array(values, dtype=object) if isinstance(values, list) else to_host(values)
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"{name!r} must have one value for each of the {n_rows:,} rows, got shape {array.shape}"
+        )
+    if array.dtype.kind in "fmM":
+        return array, np.isfinite(array)
+    if array.dtype.kind in "OU":
+        blanks = ("", "nan", "None", "<NA>", "NaT", "NA", "N/A")
+        return array, np.array([str(value).strip() not in blanks for value in array.tolist()], bool)
+    return array, np.ones(n_rows, bool)
 
 
 def row_pieces(n_rows: int, n_columns: int, elements: int = _PIECE) -> Iterator[slice]:

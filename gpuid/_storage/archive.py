@@ -20,7 +20,7 @@ import numpy as np
 from gpuid import __version__
 from gpuid.backend import to_host
 
-FORMAT_VERSION = 2  # version 1 lacks the results' last fields, which have defaults
+FORMAT_VERSION = 3  # earlier versions lack the results' last fields, which have defaults
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _HEADER = "gpuid_header"

@@ -1,13 +1,13 @@
 """Dimension at a chosen radius, which does not depend on how densely the points lie.
 
-A probe's value is the mean of log(R / r) over its neighbours within R, and its expectation is 1/d
-whether the ball holds two of them or a million. So a ball that outgrows a probe's own list is read
-in a random subset of the rows, thin enough for a short list to span it.
+A query's value is the mean of log(R / r) over its neighbours within R, and its expectation is 1/d
+whether the ball holds two of them or a million. So a ball that outgrows a query's own list is
+searched in a random subset of the rows, thin enough for a short list to span it.
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,38 +18,44 @@ from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import TIE
 from gpuid.neighbors.sources.precomputed import NeighborLists
 
-_RANK = 5  # the neighbour whose median distance is a part's own radius
-_POOL = 2**16  # rows from which the probes are drawn
-_PROBES, _MOST_PROBES = 2**14, 4096  # in all, and for a part: their own lists cost nothing
-_DEEP, _ROWS_PER_DEEP = (1536, 4096), 16  # those of them, in all, that are searched in the subsets
-_DEPTH = 32  # neighbours in each subset
+DEPTH = 32  # neighbours of a query in a subset
+N_QUERIES = 4096  # of a group, whose own lists cost nothing; an eighth are searched further
+_RANK = 5  # the neighbour whose median distance is a group's own radius
+_POOL = 2**16  # rows from which the queries are drawn
 _THINNING = 9  # the most by which one subset is smaller than the last
-_FULL = 4  # neighbours from which a probe counts in full: its value is noisy with fewer
-_KNOWN = 0.8  # the share of a part's balls that the lists must span
+KNOWN = 0.8  # the share of a group's balls that the lists must span
 
 
-class Readings(NamedTuple):
-    """What some parts show at some radii."""
+class Estimates(NamedTuple):
+    """Dimensions, each from the balls around one group's points."""
 
     d: np.ndarray  # NaN where the lists do not reach
-    error: np.ndarray  # of log d
-    ball: np.ndarray  # the rows in a typical ball, as a share of the part's
+    error: np.ndarray  # the standard error of log d
+    ball: np.ndarray  # the rows in a typical ball, as a share of the group's
 
     @classmethod
-    def from_sums(cls, sums: np.ndarray) -> "Readings":
-        """``sums`` is what `Probes.sums` gives, added up over any parts."""
+    def from_sums(cls, sums: np.ndarray) -> "Estimates":
+        """``sums`` is what `QuerySample.sums` gives, added up over any samples."""
         size, known, weight, total, log_count, *moments = np.moveaxis(sums, -1, 0)
         with np.errstate(all="ignore"):
-            mean = np.where(known >= _KNOWN * size, total / weight, np.nan)
+            mean = np.where(known >= KNOWN * size, total / weight, np.nan)
             variance = (moments[0] - 2 * moments[1] / mean + moments[2] / mean**2) / weight**2
             return cls(1 / mean, np.sqrt(variance.clip(0)), np.exp(log_count / weight) / size)
 
-    def where(self, mask: np.ndarray, other: "Readings") -> "Readings":
-        return Readings(*(np.where(mask, *pair) for pair in zip(self, other, strict=True)))
+    def where(self, mask: np.ndarray, other: "Estimates") -> "Estimates":
+        return Estimates(*(np.where(mask, *pair) for pair in zip(self, other, strict=True)))
+
+
+@lru_cache(2)
+def random_rows(n: int, seed: int) -> np.ndarray:
+    """Enough of n rows to judge any group that matters, in random order."""
+    rows = np.random.default_rng([seed, 2]).choice(n, min(n, _POOL), replace=False)
+    rows.flags.writeable = False  # its callers share it
+    return rows
 
 
 class _Lists:
-    """Some probes' (probe, k) distances in a subset of rows, infinite where a list is short."""
+    """Some queries' (query, k) distances in a subset of rows, infinite where a list is short."""
 
     def __init__(self, distances: np.ndarray, reach: np.ndarray, share: float) -> None:
         """Within its ``reach`` a list holds the whole subset, which has this ``share`` of rows."""
@@ -60,101 +66,49 @@ class _Lists:
             np.add(self._running[rank], logs, out=self._running[rank + 1])
 
     def in_balls(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each radius and probe: the neighbours within it, and their mean of log(R / r)."""
+        """For each radius and query: the neighbours within it, and their mean of log(R / r)."""
         limits, (k, n) = np.log(radii)[:, None], self._logs.shape
         within = (self._logs.ravel() < limits).view(np.uint8).reshape(-1, k, n)
         counts = within.sum(axis=1, dtype=np.min_scalar_type(k)).astype(np.intp)
-        return counts, limits - self._running.take(counts * n + np.arange(n)) / np.maximum(
-            counts, 1
-        )
+        sums_of_logs = self._running.take(counts * n + np.arange(n))
+        return counts, limits - sums_of_logs / np.maximum(counts, 1)
 
 
-@lru_cache(1)
-def random_rows(n: int, seed: int) -> np.ndarray:
-    """Enough of n rows to judge any part that matters, in random order."""
-    rows = np.random.default_rng([seed, 2]).choice(n, min(n, _POOL), replace=False)
-    rows.flags.writeable = False  # its callers share it
-    return rows
+@dataclass(frozen=True)
+class QuerySample:
+    """Random points of one group, with their distances to the points around them."""
 
+    size: float  # of the group
+    rank: int  # the neighbour at its own radius
+    near: _Lists  # each query's own list
+    far: list[_Lists]  # the lists of the first queries in ever thinner subsets
 
-class Probes:
-    """Random points of each part of the data, with their distances to the rest.
+    @property
+    def radius(self) -> float:
+        """The group's own radius, at which its dimension is usually estimated."""
+        return float(np.median(self.near.distances[:, self.rank - 1]))
 
-    ``parts`` gives the part, or -1, of each row in ``pool``, which `random_rows` has drawn.
-    """
-
-    def __init__(
-        self, neighbors: DistinctNeighbors, pool: np.ndarray, parts: np.ndarray, seed: int
-    ) -> None:
-        self._neighbors, self._rng = neighbors, np.random.default_rng([seed, 3])
-        counts = np.bincount(parts + 1)[1:]
-        most = min(_MOST_PROBES, _PROBES // len(counts))
-        self._members = [pool[parts == part][:most] for part in range(len(counts))]
-        budget = np.clip(len(neighbors.rows) // _ROWS_PER_DEEP, *_DEEP)
-        self._n_deep = max(budget // max(len(counts), 4), _DEPTH)
-        self.sizes = counts * (len(neighbors.rows) / len(pool))
-        rows = neighbors.backend.asarray(np.concatenate(self._members))
-        self._near = self._by_part(to_host(neighbors.distances.take(rows, axis=0)), most)
-        self._own = [_Lists(near, near[:, -1], 1) for near in self._near]
-        # Given lists reach no farther, so there a smaller radius lets more pairs be compared.
-        rank = 2 if isinstance(neighbors.source, NeighborLists) else _RANK
-        self.rank = min(rank, neighbors.distances.shape[1])
-        self.log_mu = [log_ratios(near) for near in self._near]
-        self.radii = np.array([np.median(near[:, self.rank - 1]) for near in self._near])
-
-    def _by_part(self, values: np.ndarray, most: int) -> list[np.ndarray]:
-        return np.split(values, np.cumsum([len(own[:most]) for own in self._members[:-1]]))
-
-    @cached_property
-    def _far(self) -> list[list[_Lists]]:
-        """For each part, the lists of its first probes in ever thinner subsets."""
-        source, window = self._neighbors.source, self._neighbors.window
-        rows = to_host(self._neighbors.rows)
-        probes = rows[np.concatenate([own[: self._n_deep] for own in self._members])]
-        queries, places = np.unique(probes, return_inverse=True)
-        if isinstance(source, NeighborLists):  # which know nothing past their last entry
-            subsets, depth = [rows], source.lists.indices.shape[1]
-        else:
-            fewest, depth = min(_DEPTH, len(rows)), _DEPTH
-            n_subsets = max(1, math.ceil(math.log(len(rows) / fewest, _THINNING)))
-            sizes = np.geomspace(len(rows), fewest, n_subsets + 1)[1:].round().astype(int)
-            drawn = self._rng.choice(len(rows), sizes[0], replace=False)
-            subsets = [rows[np.sort(drawn[:size])] for size in sizes]
-        levels = []
-        for subset in subsets:
-            found = source.search(min(depth, len(subset)), window, subset, queries)
-            distances = to_host(found.distances)[places]
-            reach = distances[:, -1] if len(subset) > depth else np.full(len(distances), np.inf)
-            if isinstance(source, NeighborLists):
-                reach = np.where(np.isfinite(distances), distances, 0).max(axis=1)
-            split = (self._by_part(values, self._n_deep) for values in (distances, reach))
-            share = len(subset) / len(rows)
-            levels.append([_Lists(own, far, share) for own, far in zip(*split, strict=True)])
-        return [list(own) for own in zip(*levels, strict=True)]
-
-    def twonn(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each part's dimension from its probes' two nearest neighbours, and its log's error."""
-        means, counts = np.array([(own.mean(), len(own)) for own in self.log_mu]).T
-        return 1 / np.maximum(means, TIE), np.sqrt(TYPICAL_INFLATION / counts)
-
-    def span(self, parts: Sequence[int]) -> tuple[float, float]:
-        """From the typical distance to the nearest neighbour to the farthest that can be read."""
-        nearest = [np.median(self._near[part][:, 0]) for part in parts]
-        last = np.concatenate([self._far[part][-1].distances for part in parts])
+    def span(self) -> tuple[float, float]:
+        """From the typical distance to the nearest neighbour to the farthest that is known."""
+        last = self.far[-1].distances
         farthest = np.where(np.isfinite(last), last, 0).max(axis=1)
-        return float(np.average(nearest, weights=self.sizes[parts])), float(np.median(farthest))
+        return float(np.median(self.near.distances[:, 0])), float(np.median(farthest))
 
-    def sums(self, part: int, radii: np.ndarray) -> np.ndarray:
-        """(radius, 8) sums over a part's points, for `Readings`. ``radii`` must rise."""
-        own, size = self._own[part], self.sizes[part]
-        spanned, each = radii[:, None] <= own.reach, size / len(own.reach)
-        sums = _weighted_sums(spanned * each, *own.in_balls(radii))
+    def twonn(self) -> tuple[float, float]:
+        """The dimension from each query's two nearest neighbours, and the error of its log."""
+        log_mu = log_ratios(self.near.distances)
+        return 1 / max(log_mu.mean(), TIE), math.sqrt(TYPICAL_INFLATION / len(log_mu))
+
+    def sums(self, radii: np.ndarray) -> np.ndarray:
+        """(radius, 8) sums over the group's points, for `Estimates`."""
+        spanned, each = radii[:, None] <= self.near.reach, self.size / len(self.near.reach)
+        sums = _weighted_sums(spanned * each, *self.near.in_balls(radii))
         if not spanned.all():
-            # The deep probes stand for all whose own lists fall short.
-            short = ~spanned[:, : self._n_deep]
-            stands_for = (size - each * spanned.sum(axis=1)) / np.maximum(short.sum(axis=1), 1)
+            # The queries that were searched further stand for all whose own lists fall short.
+            short = ~spanned[:, : len(self.far[0].reach)]
+            stands_for = (self.size - each * spanned.sum(axis=1)) / short.sum(axis=1).clip(1)
             waiting, (rows, values) = short.copy(), np.zeros((2, *short.shape))
-            for lists in self._far[part]:
+            for lists in self.far:
                 now = waiting & (radii[:, None] <= lists.reach)
                 if (due := now.any(axis=1)).any():
                     found, means = lists.in_balls(radii[due])
@@ -162,13 +116,83 @@ class Probes:
                     values[due] += now[due] * means
                     waiting &= ~now
             sums += _weighted_sums((short & ~waiting) * stands_for[:, None], rows, values)
-        return np.column_stack([np.full(len(radii), size), sums.T])
+        return np.column_stack([np.full(len(radii), self.size), sums.T])
+
+
+def sample_queries(
+    neighbors: DistinctNeighbors, members: list[np.ndarray], sizes: np.ndarray, seed: int
+) -> list[QuerySample]:
+    """Search around each group. ``members`` holds some of each one's points, in random order."""
+    queries = [own[:N_QUERIES] for own in members]
+    places = neighbors.backend.asarray(np.concatenate(queries))
+    near = _split_like(queries, to_host(neighbors.distances.take(places, axis=0)))
+    # Four groups cost what one search should, and more share that.
+    n_further = max(N_QUERIES // 2 // max(len(members), 4), 4 * DEPTH)
+    rows = to_host(neighbors.rows)
+    far = _search_subsets(neighbors, rows, [rows[own[:n_further]] for own in members], seed)
+    # Given lists reach no farther, so there a smaller radius lets more pairs be compared.
+    rank = min(2 if has_only_lists(neighbors) else _RANK, neighbors.distances.shape[1])
+    return [
+        QuerySample(float(size), rank, _Lists(distances, distances[:, -1], 1), levels)
+        for size, distances, levels in zip(sizes, near, far, strict=True)
+    ]
+
+
+def sample_queries_apart(
+    neighbors: DistinctNeighbors, members: np.ndarray, seed: int
+) -> QuerySample:
+    """Search one group as if there were no other. ``members`` is all of it, in random order."""
+    rows = to_host(neighbors.rows)[members]
+    among, queries = np.sort(rows), rows[: N_QUERIES // 8]
+    [near] = _search(neighbors, among, 1, [queries])
+    [far] = _search_subsets(neighbors, among, [queries], seed)
+    return QuerySample(len(rows), min(_RANK, len(rows) - 1), near, far)
+
+
+def has_only_lists(neighbors: DistinctNeighbors) -> bool:
+    """Whether nothing is known of the points but their nearest neighbours."""
+    return isinstance(neighbors.source, NeighborLists)
+
+
+def _search_subsets(
+    neighbors: DistinctNeighbors, rows: np.ndarray, queries: list[np.ndarray], seed: int
+) -> list[list[_Lists]]:
+    """For each group's queries, their lists in ever thinner random subsets of some input rows."""
+    subsets = [rows]
+    if not has_only_lists(neighbors):
+        fewest = min(DEPTH, len(rows))
+        n_subsets = max(1, math.ceil(math.log(len(rows) / fewest, _THINNING)))
+        sizes = np.geomspace(len(rows), fewest, n_subsets + 1)[1:].round().astype(int)
+        drawn = np.random.default_rng([seed, 3]).choice(len(rows), sizes[0], replace=False)
+        subsets = [rows[np.sort(drawn[:size])] for size in sizes]
+    levels = [_search(neighbors, subset, len(subset) / len(rows), queries) for subset in subsets]
+    return [list(own) for own in zip(*levels, strict=True)]
+
+
+def _search(
+    neighbors: DistinctNeighbors, rows: np.ndarray, share: float, queries: list[np.ndarray]
+) -> list[_Lists]:
+    """Each group's lists among ``rows``, which are this ``share`` of the points."""
+    source = neighbors.source
+    depth = source.lists.indices.shape[1] if isinstance(source, NeighborLists) else DEPTH
+    distinct, places = np.unique(np.concatenate(queries), return_inverse=True)
+    found = source.search(min(depth, len(rows)), neighbors.window, rows, distinct)
+    distances = to_host(found.distances)[places]
+    reach = distances[:, -1] if len(rows) > depth else np.full(len(distances), np.inf)
+    if isinstance(source, NeighborLists):  # which know nothing past their last entry
+        reach = np.where(np.isfinite(distances), distances, 0).max(axis=1)
+    by_group = zip(_split_like(queries, distances), _split_like(queries, reach), strict=True)
+    return [_Lists(*own, share) for own in by_group]
+
+
+def _split_like(groups: list[np.ndarray], values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, np.cumsum([len(group) for group in groups[:-1]], dtype=int))
 
 
 def _weighted_sums(known: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """From (radius, probe) tables: the points that a probe stands for, its ball and its value."""
-    trust = np.minimum(rows / _FULL, 1)
-    # Two probes in each other's balls share a distance, which counts where most are probes.
+    """From (radius, query) tables: the points that a query stands for, its ball and its value."""
+    trust = np.minimum(rows / (_RANK - 1), 1)  # a value is noisy with fewer neighbours than usual
+    # Two queries in each other's balls share a distance, which counts where most are queries.
     weights = known * trust
     spread = weights * (weights + trust)
     products = (weights, values), (weights, np.log(np.maximum(rows, 1)))

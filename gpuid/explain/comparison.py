@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._extras import require
+from gpuid._validation import known_values
 from gpuid.backend import to_host
 from gpuid.neighbors.metrics import wrapped
 from gpuid.segmentation.result import HidalgoResult
@@ -130,21 +131,6 @@ def labels_of(regions: Regions) -> tuple[np.ndarray, int]:
     if labels.ndim != 1 or labels.dtype.kind not in "biu":
         raise TypeError("regions must be a result of hidalgo, or one whole number for each row")
     return labels.astype(np.int64), getattr(regions, "K", int(labels.max(initial=0)) + 1)
-
-
-def known_values(values: ArrayLike, n_rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """A variable as an array of ``n_rows`` values, and which of them are not missing."""
-    array = np.array(values, dtype=object) if isinstance(values, list) else to_host(values)
-    if array.shape != (n_rows,):
-        raise ValueError(
-            f"{name!r} must have one value for each of the {n_rows:,} rows, got shape {array.shape}"
-        )
-    if array.dtype.kind in "fmM":
-        return array, np.isfinite(array)
-    if array.dtype.kind in "OU":
-        blanks = ("", "nan", "None", "<NA>", "NaT", "NA", "N/A")
-        return array, np.array([str(value).strip() not in blanks for value in array.tolist()], bool)
-    return array, np.ones(n_rows, bool)
 
 
 def _by_number(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._validation import known_values
 from gpuid.backend import to_host
-from gpuid.explain.comparison import known_values
 from gpuid.explain.kinetics import Kinetics
 from gpuid.io import Features
 from gpuid.io.clock import UNKNOWN_UNIT, Clock

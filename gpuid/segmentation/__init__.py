@@ -1,8 +1,9 @@
-"""Hidalgo. The call in hidalgo.py takes these steps, under one of the two `models`:
+"""Hidalgo. `hidalgo.segment` takes these stages, under one of the two `models`:
 
-graph, problem                   neighbour lists become edges and statistic
-starts, trials                   short runs try splits into more and more components
-parts, radius_check, regions     those are cut up, and joined where only the density differs
-chains, runs, sampling           Gibbs sweeps, until the `diagnostics` pass
-posterior, assembly, result      the pooled draws, and what users get
+graph, problem                       neighbour lists become edges and a sufficient statistic
+starts, restarts, proposals          short runs propose splits
+components, merging, regions         what differs only in density or width is joined
+consensus                            the last two are repeated, to see whether they agree
+chains, runs, sampling               Gibbs sweeps, until the `diagnostics` pass
+posterior, shares, assembly, result  the pooled draws, and what users get
 """

@@ -2,77 +2,123 @@
 
 import math
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
+from gpuid._messages import ConvergenceWarning, warn
+from gpuid.backend import Array
 from gpuid.backend.reductions import count_labels
+from gpuid.dimension.findings import examine_groups
+from gpuid.dimension.verdicts import Columns
 from gpuid.neighbors import DistinctNeighbors
-from gpuid.segmentation.options import Schedule
-from gpuid.segmentation.regions import check_as_given
+from gpuid.neighbors.repeats import group_leaders
+from gpuid.segmentation.options import Options
 from gpuid.segmentation.result import HidalgoResult
 from gpuid.segmentation.sampling import Outcome, State
-from gpuid.segmentation.shares import TAILS, widened_for_memory
+from gpuid.segmentation.shares import TAILS, widened_for_autocorrelation, widened_for_decisions
+from gpuid.segmentation.summary import on_disagreement
 
 _SEARCH_FACTS = ("metric", "period", "exclude_window", "stride", "engine", "n_features", "recall")
 
 
-def assemble(
-    state: State, outcome: Outcome, schedule: Schedule, neighbors: DistinctNeighbors
+def summarize(
+    sample: DistinctNeighbors, state: State, outcome: Outcome, options: Options
 ) -> HidalgoResult:
-    posterior, output, model = outcome.posterior, neighbors.output_backend, state.problem.model
-    probabilities, trace, order = posterior.probabilities, posterior.trace, posterior.order
+    posterior, choice, output = outcome.posterior, state.choice, sample.output_backend
+    probabilities, trace = posterior.probabilities, posterior.trace
+    labels, K, n_held = probabilities.argmax(axis=1), len(posterior.empty), len(posterior.order)
     d, p = (trace[name].mean(axis=(0, 1)) for name in "dp")
-    d_interval, p_interval = (np.quantile(trace[name], TAILS, axis=(0, 1)).T for name in "dp")
-    labels, findings, K, n_held = probabilities.argmax(axis=1), state.findings, len(d), len(order)
-    has_positions = neighbors.window.data.shape[1] > 1
-    if n_held > 1 and not has_positions:  # voxels are in no order of time
-        shares = p[:n_held], p_interval[:n_held]
-        p_interval[:n_held] = widened_for_memory(*shares, labels, neighbors.are_frames)
-    if findings is None:
-        findings = check_as_given(neighbors, probabilities[:, :n_held], schedule.seed)
-        order = np.arange(n_held)
-    curves, pairs = findings.for_result(order, K)
-    alike = sorted(findings.alike(order), key=max)
-    alike[-1] |= set(range(n_held, K))  # the empty regions repeat the last one's dimension
-    if len(neighbors.inverse) > len(neighbors.rows):  # rows were repeated, or thinned
-        probabilities, labels = probabilities[neighbors.inverse], labels[neighbors.inverse]
 
-    settings = {
-        **model.to_dict(),
-        **asdict(schedule),
-        **{name: getattr(neighbors, name) for name in _SEARCH_FACTS},
-        "K": K if state.k_evidence is None else "auto",
-        "d_max": model.d_max if math.isfinite(model.d_max) else None,
-        "n_warmup": outcome.n_warmup,
-        "n_draws": trace["d"].shape[1],
-        "has_positions": has_positions,
-        "n_fitted": len(neighbors.rows),
-        "device": neighbors.backend.name,
-        "interrupted": outcome.interrupted,
-    }
+    findings = examine_groups(sample, labels, [f"region {k}" for k in range(K)])
+    pairs = {name: own[findings.pairs["high"] < n_held] for name, own in findings.pairs.items()}
+    p_interval = _share_intervals(sample, state, outcome, labels)
+    decisions = choice and {"K": choice.counts, "agreement": choice.agreement}
+    failure = posterior.verdict.failure
+    if decisions and choice and not choice.settled:
+        failure = on_disagreement(decisions)
+    if failure and not outcome.interrupted:
+        warn(f"the chains have not converged: {failure}", ConvergenceWarning)
+
+    if len(sample.inverse) > len(sample.rows):  # rows were repeated, or thinned
+        probabilities, labels = probabilities[sample.inverse], labels[sample.inverse]
     return HidalgoResult(
-        model=settings.pop("name"),
+        model=state.problem.model.name,
         d=d,
-        d_interval=d_interval,
+        d_interval=np.quantile(trace["d"], TAILS, axis=(0, 1)).T,
         p=p,
         p_interval=p_interval,
         sizes=count_labels(labels, K),
         labels=output.asarray(labels),
         probabilities=output.asarray(probabilities),
-        # Not a matrix product, whose rounding would depend on the number of threads.
-        local_d=output.asarray(sum(probabilities[:, k] * float(d[k]) for k in range(K))),
+        local_d=output.asarray(expected_dimension(probabilities, d)),
         empty=posterior.empty,
-        indistinct=tuple(tuple(sorted(group)) for group in alike if len(group) > 1),
+        indistinct=_indistinct(pairs, K),
         trace=trace,
         rhat=posterior.verdict.rhat,
         ess=posterior.verdict.ess,
         agreement=posterior.agreement,
         acceptance=posterior.acceptance,
-        converged=posterior.verdict.failure is None,
-        k_evidence=state.k_evidence,
+        converged=failure is None,
+        k_evidence=choice.k_evidence if choice and options.K is None else None,
+        decisions=decisions or None,
         label_d=posterior.label_d,
-        n_repeats=neighbors.n_repeats,
-        settings=settings,
-        radius_curves=curves,
-        pairs=pairs,
+        n_repeats=sample.n_repeats,
+        settings=_settings(sample, state, outcome, options),
+        **findings._replace(pairs=pairs)._asdict(),
     )
+
+
+def expected_dimension(probabilities: Array, d: np.ndarray) -> Array:
+    """Not by a matrix product, whose rounding would depend on the number of threads."""
+    held = np.flatnonzero(~np.isnan(d)).tolist()
+    # What little an empty region has of a point goes to the others.
+    total, weighted = probabilities[:, 0].copy(), probabilities[:, 0] * float(d[0])
+    for k in held[1:]:
+        total += probabilities[:, k]
+        weighted += probabilities[:, k] * float(d[k])
+    return weighted / total
+
+
+def _share_intervals(
+    sample: DistinctNeighbors, state: State, outcome: Outcome, labels: Array
+) -> np.ndarray:
+    draws, order = outcome.posterior.trace["p"], outcome.posterior.order
+    p, interval = draws.mean(axis=(0, 1)), np.quantile(draws, TAILS, axis=(0, 1)).T
+    held = slice(len(order))
+    if len(order) > 1 and not _has_positions(sample):  # voxels are in no order of time
+        own = p[held], interval[held]
+        interval[held] = widened_for_autocorrelation(*own, labels, sample.are_frames)
+    if state.choice and state.problem.model.checks_regions:
+        interval[held] = widened_for_decisions(interval[held], state.choice.shares[:, order])
+    return interval
+
+
+def _indistinct(pairs: Columns, K: int) -> tuple[tuple[int, ...], ...]:
+    same = pairs["verdict"] == "same"
+    firsts = group_leaders(K, pairs["low"][same], pairs["high"][same])
+    groups = (np.flatnonzero(firsts == first).tolist() for first in np.unique(firsts))
+    return tuple(tuple(group) for group in groups if len(group) > 1)
+
+
+def _has_positions(sample: DistinctNeighbors) -> bool:
+    return sample.window.data.shape[1] > 1
+
+
+def _settings(
+    sample: DistinctNeighbors, state: State, outcome: Outcome, options: Options
+) -> dict[str, Any]:
+    model = state.problem.model
+    return {
+        **asdict(model),
+        **asdict(options.schedule),
+        **{name: getattr(sample, name) for name in _SEARCH_FACTS},
+        "K": options.K or "auto",
+        "d_max": model.d_max if math.isfinite(model.d_max) else None,
+        "n_warmup": outcome.n_warmup,
+        "n_draws": outcome.posterior.trace["d"].shape[1],
+        "has_positions": _has_positions(sample),
+        "n_fitted": len(sample.rows),
+        "device": sample.backend.name,
+        "interrupted": outcome.interrupted,
+    }

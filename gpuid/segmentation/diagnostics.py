@@ -15,6 +15,7 @@ MIN_AGREEMENT = 0.9
 # On large data R-hat sees differences in the shares that are too small to matter. So a share also
 # passes if its means over half-chains lie within this many times sqrt(p (1 - p)).
 SHARE_BAND = 0.03
+DIMENSION_BAND = 0.03  # and a dimension, if those of log d lie within this
 
 
 def halves(draws: np.ndarray) -> np.ndarray:
@@ -76,8 +77,10 @@ class Verdict(NamedTuple):
 def judge(trace: dict[str, np.ndarray], agreement: float, labelled: np.ndarray) -> Verdict:
     """``labelled`` marks the regions that label some points: no other's dimension matters."""
     columns = {name: np.atleast_3d(draws) for name, draws in trace.items()}
-    rhats = {name: rhat(draws) for name, draws in columns.items()}
-    sizes = {name: ess(draws) for name, draws in columns.items()}
+    rhats, sizes = (
+        {name: np.where(np.isnan(own[0, 0]), np.nan, measure(own)) for name, own in columns.items()}
+        for measure in (rhat, ess)
+    )
     n_draws = trace["d"].shape[1]
     longer = f"Try n_draws={max(4 * n_draws, 1024)}"
     if n_draws < MIN_DRAWS:
@@ -90,7 +93,9 @@ def judge(trace: dict[str, np.ndarray], agreement: float, labelled: np.ndarray) 
         )
         return Verdict(rhats, sizes, failure)
     passes = {name: (rhats[name] <= MAX_RHAT) & (sizes[name] >= MIN_ESS) for name in trace}
-    passes["d"] |= ~labelled
+    passes["d"] |= ~labelled | np.isnan(sizes["d"])
+    if n_draws >= MIN_ESS:
+        passes["d"] |= np.ptp(np.log(halves(trace["d"]).mean(axis=1)), axis=0) <= DIMENSION_BAND
     shares = halves(trace["p"]).mean(axis=1)
     variances = (shares * (1 - shares)).mean(axis=0)
     passes["p"] |= np.ptp(shares, axis=0) ** 2 <= SHARE_BAND**2 * variances

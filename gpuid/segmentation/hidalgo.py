@@ -4,8 +4,8 @@ from dataclasses import asdict, replace
 
 from numpy.typing import ArrayLike
 
-from gpuid._messages import recording
-from gpuid._storage import PathLike
+from gpuid._messages import progress_bar, recording
+from gpuid._storage import Checkpoint, PathLike
 from gpuid.backend import Device, on_gpu_of_input, select_backend
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
@@ -18,12 +18,15 @@ from gpuid.neighbors.options import (
     SearchOptions,
     Width,
 )
-from gpuid.segmentation import sampling
-from gpuid.segmentation.assembly import assemble
-from gpuid.segmentation.models import N_NEIGHBORS, ModelName
+from gpuid.segmentation.assembly import summarize
+from gpuid.segmentation.consensus import find_consensus
+from gpuid.segmentation.merging import merge_regions
+from gpuid.segmentation.models import N_NEIGHBORS, ModelName, Potts
 from gpuid.segmentation.options import Count, Options, Pair
-from gpuid.segmentation.problem import prepare
+from gpuid.segmentation.problem import Problem, prepare
+from gpuid.segmentation.proposals import propose_regions
 from gpuid.segmentation.result import HidalgoResult
+from gpuid.segmentation.sampling import resume, run_chains, start_chains
 
 
 def hidalgo(
@@ -67,6 +70,7 @@ def hidalgo(
     q, zeta : int from 1 to 20, and float in [0.5, 1)
         Each point's label is coupled to those of its q nearest neighbours, with strength
         log(zeta / (1 - zeta)). The defaults are 6 and 0.615, or 3 and 0.8 in the published model.
+        If neither is given, clouds that run through each other are sampled at zeta = 0.57.
     metric, period, exclude_window, trajectory_lengths, positions, engine
         How neighbours are found: see `knn`.
     n_chains : int
@@ -112,27 +116,40 @@ def hidalgo(
 
 @on_gpu_of_input
 def segment(X: Data, options: Options) -> tuple[HidalgoResult, DistinctNeighbors]:
-    """`hidalgo`, giving the neighbours too."""
-    K, model, schedule, search = options.K, options.model, options.schedule, options.search
-    backend = select_backend(search.device)
+    """The method, stage by stage. It gives the neighbours too."""
+    K, seed, search = options.K, options.schedule.seed, options.search
+    checkpoint = _open_checkpoint(X, options)
+
+    sample = find_distinct(X, N_NEIGHBORS, options.min_k, search, checkpoint)
+    options.check_fits(sample.backend, len(sample.rows), "distinct rows")
+    with recording() as said:
+        problem = prepare(sample.indices, sample.distances, options.model, sample.order)
+        state = resume(problem, checkpoint)
+        if state is None:
+            consensus = None
+            if options.chooses_regions:
+                with progress_bar("starting", None, "start", search.progress) as tick:
+                    proposals = propose_regions(_chooser(sample, problem), seed, tick)
+                    decisions = (merge_regions(sample, own, K) for own in proposals)
+                    consensus = find_consensus(decisions, seed)
+            state = start_chains(problem, consensus, options)
+        draws = run_chains(state, options, checkpoint, search.client or sample.source.client)
+        result = summarize(sample, state, draws, options)
+    return replace(result, notes=(*sample.notes, *said)), sample
+
+
+def _open_checkpoint(X: Data, options: Options) -> Checkpoint:
+    """Refuse first what is plainly too large, since a checkpoint reads all of the data."""
+    backend = select_backend(options.search.device)
     shape: tuple[object, ...] = getattr(X, "shape", ())
     if len(shape) == 2 and isinstance(shape[0], int):
         options.check_fits(backend, shape[0], "rows", N_NEIGHBORS)
-    checkpoint = search.open_checkpoint(X, K=K, **model.to_dict(), **asdict(schedule))
-    neighbors = find_distinct(X, N_NEIGHBORS, options.min_k, search, checkpoint)
-    options.check_fits(neighbors.backend, len(neighbors.rows), "distinct rows")
+    settings = {"K": options.K, **options.model.to_dict(), **asdict(options.schedule)}
+    return options.search.open_checkpoint(X, **settings)
 
-    with recording() as said:
-        problem = prepare(neighbors.indices, neighbors.distances, model, neighbors.order)
-        state = sampling.resume(problem, checkpoint)
-        if state is None:
-            choice = sampling.choose_regions(neighbors, problem, K, schedule.seed, search.progress)
-            state = sampling.start_chains(problem, choice, schedule)
-        advance, client = None, search.client or neighbors.source.client
-        if client and len(state.runs) > 1:
-            from gpuid.segmentation.on_cluster import spread_over  # needs Dask
 
-            advance = spread_over(client, state.problem)
-        outcome = sampling.run_chains(state, K, schedule, checkpoint, search.progress, advance)
-        result = assemble(state, outcome, schedule, neighbors)
-    return replace(result, notes=(*neighbors.notes, *said)), neighbors
+def _chooser(sample: DistinctNeighbors, problem: Problem) -> Problem:
+    """The problem that proposes regions. The published model would split even one cloud."""
+    if problem.model.checks_regions:
+        return problem
+    return prepare(sample.indices, sample.distances, Potts(), sample.order)

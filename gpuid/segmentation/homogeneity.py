@@ -3,7 +3,6 @@
 import math
 from dataclasses import asdict, dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._messages import progress_bar
@@ -22,22 +21,23 @@ from gpuid.neighbors.options import (
     SearchOptions,
     Width,
 )
+from gpuid.segmentation.consensus import find_consensus
+from gpuid.segmentation.merging import merge_regions
 from gpuid.segmentation.models import Potts
 from gpuid.segmentation.problem import prepare
-from gpuid.segmentation.radius_check import MIN_ERRORS
-from gpuid.segmentation.regions import find_regions
-from gpuid.segmentation.restarts import Restarts
+from gpuid.segmentation.proposals import propose_regions
 
 FEWEST_POINTS = 50
 _LEVEL = 0.05
+_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
 class HomogeneityResult:
     """``spread`` is the standard deviation of 1/d over the points, as a share of its mean.
 
-    A small ``p_value`` says that it exceeds ``tolerance``: one dimension does not fit. With
-    ``only_density`` it does exceed it, but no two regions differ when compared at one radius.
+    A small ``p_value`` says that it exceeds ``tolerance``. With ``only_density`` it does exceed
+    it, but `hidalgo` finds one region, so density or width may be the cause: ``p_value`` is NaN.
     """
 
     spread: float
@@ -49,21 +49,23 @@ class HomogeneityResult:
         return asdict(self)
 
     def summary(self) -> str:
-        if self.only_density:
-            return (
-                f"One dimension fits: the local dimension varies by {self.spread:.0%}, but no two "
-                "regions differ at one radius."
-            )
-        verdict = "does not fit" if self.p_value < _LEVEL else "fits"
+        varies = f"the local dimension varies by {self.spread:.0%}"
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
-        return f"One dimension {verdict} ({p}): the local dimension varies by {self.spread:.0%}."
+        if self.only_density:
+            return f"One dimension may fit: {varies}, but density or width can explain that."
+        if self.p_value < _LEVEL:
+            return f"One dimension does not fit ({p}): {varies}."
+        return (
+            f"Over all points, {varies}, which is not clearly more than {self.tolerance:.0%} "
+            f"({p}). Regions that are small, or close in dimension, do not show in this test."
+        )
 
 
 @on_gpu_of_input
 def one_dimension_test(
     X: Data,
     *,
-    tolerance: float = 0.05,
+    tolerance: float = _TOLERANCE,
     n_neighbors: int = 20,
     metric: MetricName = "euclidean",
     period: Period = None,
@@ -81,8 +83,8 @@ def one_dimension_test(
     A point's inner and outer ``n_neighbors`` give two estimates of 1/d, which are independent
     if all points share one d. Their covariance over the points is the variance of 1/d. Edges and
     changes of density move the local dimension a little, so without a tolerance any large sample
-    would fail. A variation counts only if regions differ at one radius too, as in `hidalgo`, since
-    density alone can cause it. See `knn` for the other keywords.
+    would fail. A variation counts only if `hidalgo` finds several regions, since density alone
+    can cause it. See `knn` for the other keywords.
     """
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be at least 0, got {tolerance}")
@@ -91,6 +93,16 @@ def one_dimension_test(
         engine, device, client, progress, checkpoint,
     )  # fmt: skip
     neighbors = find_distinct(X, check_integer("n_neighbors", n_neighbors, 3), 3, search)
+    return judge_homogeneity(neighbors, tolerance, progress=progress)
+
+
+def judge_homogeneity(
+    neighbors: DistinctNeighbors,
+    tolerance: float = _TOLERANCE,
+    n_regions: int | None = None,
+    progress: bool | None = None,
+) -> HomogeneityResult:
+    """`one_dimension_test`. ``n_regions`` is what `hidalgo` chose, if that is known."""
     n, depth = neighbors.distances.shape
     if n < FEWEST_POINTS:
         raise ValueError(f"the test needs at least {FEWEST_POINTS} distinct points, got {n}")
@@ -101,25 +113,16 @@ def one_dimension_test(
     products = (inner / inner.mean() - 1) * (outer / outer.mean() - 1)
     variance = float(products.mean())
     error = math.sqrt(variance_of_sum(products, neighbors.indices, neighbors.distances)) / n
-    p_value = math.erfc((variance - tolerance**2) / error / math.sqrt(2)) / 2 if error else 1.0
+    p_value = math.erfc((variance - tolerance**2) / error / math.sqrt(2)) / 2 if error else math.nan
     spread = math.sqrt(max(variance, 0.0))
-    if p_value >= _LEVEL:
-        return HomogeneityResult(spread, p_value, tolerance)
-    at_one_radius = _p_at_one_radius(neighbors, progress)
-    return HomogeneityResult(
-        spread, max(p_value, at_one_radius), tolerance, at_one_radius >= _LEVEL
-    )
+    if p_value < _LEVEL and (n_regions or _count_regions(neighbors, progress)) == 1:
+        return HomogeneityResult(spread, math.nan, tolerance, only_density=True)
+    return HomogeneityResult(spread, p_value, tolerance)
 
 
-def _p_at_one_radius(neighbors: DistinctNeighbors, progress: bool | None) -> float:
-    """For the clearest pair of the regions that `hidalgo` would find, or 1 if there is none."""
+def _count_regions(neighbors: DistinctNeighbors, progress: bool | None) -> int:
     problem = prepare(neighbors.indices, neighbors.distances, Potts(), neighbors.order)
-    with progress_bar("testing", None, "start", progress) as count:
-        restarts = Restarts(problem, 0, 0, count)
-        regions = find_regions(restarts, neighbors, None, 0)
-        if regions.n_components == len(regions.groups) == 1:
-            regions = find_regions(restarts, neighbors, 2, 0)  # which tries woven clouds too
-    if len(regions.groups) == 1:
-        return 1.0
-    clarity = np.nanmax(regions.check.pairs(regions.groups).clarity)
-    return math.erfc(MIN_ERRORS * clarity / math.sqrt(2))
+    with progress_bar("testing", None, "start", progress) as tick:
+        proposals = propose_regions(problem, 0, tick)
+        decisions = (merge_regions(neighbors, own, None) for own in proposals)
+        return find_consensus(decisions, 0).decisions[0].count

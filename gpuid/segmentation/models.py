@@ -31,23 +31,16 @@ class Model(ABC):
     d_max: float = math.inf
     d_max_mass: float = 0.0
     zeta_prior: tuple[float, float] | None = None
-    may_loosen: bool = False  # whether the choice of starts may lower zeta
+    may_loosen: bool = False  # whether zeta may be lowered for clouds that overlap
 
     name: ClassVar[ModelName]
     title: ClassVar[str]
     edge_unit: ClassVar[float]  # the links that an edge of weight 1 counts as
     n_warmup: ClassVar[int]
-    quench: ClassVar[
-        tuple[int, ...]
-    ] = ()  # inverse temperatures at which a start freezes before scoring
+    quench: ClassVar[tuple[int, ...]] = ()  # inverse temperatures that freeze a restart
     n_turns: ClassVar[int]  # how often each initialisation for a start is tried
-    checks_regions: ClassVar[bool] = False  # whether only regions that pass the check are sampled
+    checks_regions: ClassVar[bool] = False  # whether it samples only regions that were chosen
     refuses: ClassVar[tuple[str, ...]] = ()  # options that it has no use for
-
-    @property
-    def chooser(self) -> "Model":
-        """The model that chooses K for this one."""
-        return self
 
     @property
     def n_neighbors(self) -> int:
@@ -148,10 +141,6 @@ class Published(Model):
     edge_unit = 1
     n_turns = 4  # its posterior has many modes, and no check to guide the chains
     n_warmup = 256  # the sizes drift slowly toward equal
-
-    @property
-    def chooser(self) -> Model:
-        return Potts()  # this model would split even one cloud
 
     def size_terms(self, sizes: np.ndarray, n: int) -> np.ndarray:
         """What p and Z add, as if neighbours were drawn with replacement."""

@@ -9,8 +9,7 @@ from gpuid.backend.cluster import Workers
 from gpuid.neighbors.options import Cluster
 from gpuid.segmentation import runs
 from gpuid.segmentation.problem import Problem
-from gpuid.segmentation.runs import Chains
-from gpuid.segmentation.sampling import Advance
+from gpuid.segmentation.runs import Advance, Chains
 
 
 def spread_over(client: Cluster, problem: Problem) -> Advance:

@@ -17,7 +17,7 @@ Count: TypeAlias = int | Literal["auto"]
 Pair: TypeAlias = tuple[float, float]
 
 _PRIOR_RANGE = (1e-100, 1e9)
-_CHECK_BYTES = 400  # on the host, for each point that the check at one radius samples
+_CHECK_BYTES = 400  # on the host, for each point that is sampled to compare dimensions
 _LIKELY_K = 8  # what K="auto" plans memory for
 
 
@@ -52,7 +52,7 @@ class Options:
             raise ValueError(f"{key} applies only to model='published'")
         if given.get("d_max_mass") and "d_max" not in given:
             raise ValueError("d_max_mass needs d_max, the dimension that has the mass")
-        if any(given[key] != getattr(default, key) for key in given.keys() & {"q", "zeta"}):
+        if "zeta" in given or given.get("q", default.q) != default.q:
             given["may_loosen"] = False
         if seed is None and search.checkpoint is not None:
             raise ValueError("a run with a checkpoint needs a seed, so that it can be resumed")
@@ -64,6 +64,11 @@ class Options:
         )
         min_k = max(2, given.get("q", Published.q))
         return cls(_count(K), replace(default, **given), min_k, schedule, search)
+
+    @property
+    def chooses_regions(self) -> bool:
+        """Otherwise the model is sampled as it is, with the K that was given."""
+        return self.K is None or (self.K > 1 and self.model.checks_regions)
 
     def check_fits(self, backend: Backend, n: int, what: str, list_width: int = 0) -> None:
         """Refuse n points that are too few, or too many beside lists that are yet to be found.

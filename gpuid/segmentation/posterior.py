@@ -22,7 +22,7 @@ _FLICKER = 0.01  # the largest share that an empty region may have
 
 @dataclass(frozen=True)
 class Posterior:
-    """Regions are in order of rising dimension, with the empty ones last."""
+    """Regions are in order of rising dimension, with the empty ones last. Those have NaN for d."""
 
     trace: dict[str, np.ndarray]
     probabilities: Array  # (n, K) in the original numbering
@@ -52,20 +52,23 @@ def pool(
     n_held = int((~empty).sum())
     order = np.lexsort((d.mean(axis=(0, 1)), empty))[: K or n_held]
     spare = (K or n_held) - len(order)
-    source = order[np.minimum(np.arange(K or n_held), n_held - 1)]  # empty ones repeat the last
-    trace = {"d": d[..., source], "p": np.pad(p[..., order], ((0, 0), (0, 0), (0, spare)))}
+    is_empty = np.arange(K or n_held) >= n_held
+    d, label_d = (
+        np.where(is_empty, np.nan, own[..., np.pad(order, (0, spare))]) for own in (d, label_d)
+    )
+    trace = {"d": d, "p": np.pad(p[..., order], ((0, 0), (0, 0), (0, spare)))}
     if problem.model.zeta_prior:
         trace["zeta"] = draws.zeta
-    probabilities = xp.zeros((problem.n, len(source)))
+    probabilities = xp.zeros((problem.n, len(is_empty)))
     probabilities[:, : len(order)] = totals.take(backend.asarray(order), axis=0).T
     probabilities /= xp.maximum(probabilities.sum(axis=1, keepdims=True), 1)
     refusals = np.diff(draws.rejections, axis=1)
     return Posterior(
         trace=trace,
         probabilities=probabilities,
-        empty=np.arange(len(source)) >= n_held,
+        empty=is_empty,
         order=order[:n_held],
-        label_d=label_d[..., source].mean(axis=(0, 1)),
+        label_d=label_d.mean(axis=(0, 1)),
         agreement=agreement,
         acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),
         verdict=judge(trace, agreement, np.pad(labelled[order], (0, spare))),

@@ -1,77 +1,72 @@
-"""Restarts: split the points into some components from several starts, and score each briefly."""
+"""Short runs of the sampler from several initialisations, each of which ends in a scored split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import product
+from itertools import count, product
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuid.backend import Array
-from gpuid.backend.sampler_arrays import LANES, MAX_K
+from gpuid.backend.sampler_arrays import LANES
 from gpuid.segmentation import chains
 from gpuid.segmentation.problem import Problem
 from gpuid.segmentation.starts import Initialisation, Starts
 
+# Which scale and price suit depends on the regions' sizes and boundaries. A row runs at once.
 _INITIALISATIONS = [
-    [Initialisation(4, 0), Initialisation(16, 0.3), Initialisation(64, 0), Initialisation(64, 0.3)],
-    [Initialisation(4, 0.3), Initialisation(16, 0), Initialisation(16, 1), Initialisation(64, 1)],
-]  # which scale and price suit depends on the regions' sizes and boundaries
+    [Initialisation(*own) for own in row]
+    for row in ([(4, 0), (16, 0.3), (64, 0), (64, 0.3)], [(4, 0.3), (16, 0), (16, 1), (64, 1)])
+]
 _SWEEPS = 26  # enough for a boundary to find its place, and for a false split to melt
-_MIN_GAIN = 20.0  # nats that one more component must add to the score ...
-_MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
 
 
 class Restart(NamedTuple):
     labels: Array  # (n,) in the problem's numbering
-    fit: float  # the nats gained over one component
-    cut: float  # the nats lost on edges between components
+    fit: float  # the nats gained over one label
+    cut: float  # the nats lost on edges between labels
 
     @property
     def score(self) -> float:
         return self.fit - self.cut
 
 
-class Restarts:
-    """The restarts of one group of chains. ``number`` tells the groups apart."""
+def independent_seeds(seed: int) -> Iterator[int]:
+    for number in count():
+        yield int(np.random.SeedSequence(seed, spawn_key=(3, number)).generate_state(1)[0])
 
-    def __init__(
-        self, problem: Problem, seed: int, number: int, count: Callable[[int], object]
-    ) -> None:
-        self.problem, self._key, self._count = problem, (seed, number), count
-        self.min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
+
+class Restarts:
+    """The restarts that follow from one seed. Each number of labels is run when first asked for."""
+
+    def __init__(self, problem: Problem, seed: int, tick: Callable[[int], object] = int) -> None:
+        """``tick`` is told of each row of restarts, for a progress bar."""
+        self.problem, self._seed, self._tick = problem, seed, tick
         self._found = {1: [Restart(problem.backend.xp.zeros(problem.n, np.uint8), 0, 0)] * LANES}
 
     def ranked(self, K: int) -> list[Restart]:
-        """The candidates with K components, best first."""
+        """Those with K labels, best first."""
         if K not in self._found:
             rounds = product(range(len(_INITIALISATIONS)), range(self.problem.model.n_turns))
             tried = [one for row, turn in rounds for one in self._settled(K, row, turn)]
             self._found[K] = sorted(tried, key=lambda one: -one.score)
         return self._found[K]
 
-    def climb(self, K: int) -> int:
-        """Add components to K, one at a time, while each raises the score enough."""
-        while min(MAX_K, self.problem.n) > K:
-            if self.ranked(K + 1)[0].score <= self.ranked(K)[0].score + self.min_gain:
-                break
-            K += 1
-        return K
-
     def scores(self) -> dict[int, float]:
+        """The best score for each number of labels that has been run."""
         return {K: found[0].score for K, found in sorted(self._found.items())}
 
     @cached_property
     def _starts(self) -> Starts:
         scales = {initialisation.steps for row in _INITIALISATIONS for initialisation in row}
-        return Starts(self.problem, chains.streams(*self._key, 1), scales)
+        return Starts(self.problem, chains.streams(self._seed, 1), scales)
 
     def _settled(self, K: int, row: int, turn: int) -> list[Restart]:
         """A row of initialisations, one for each chain."""
-        self._count(1)
+        self._tick(1)
         problem, model, n = self.problem, self.problem.model, self.problem.n
         labels = self._starts.labels(K, _INITIALISATIONS[row][turn:] + _INITIALISATIONS[row][:turn])
-        stepper = chains.restart(problem, K, labels, chains.streams(*self._key, 2, K, row, turn))
+        stepper = chains.restart(problem, K, labels, chains.streams(self._seed, 2, K, row, turn))
         stepper.run(_SWEEPS, exact=False)
         for inverse_temperature in model.quench:
             stepper.run(3, inverse_temperature=inverse_temperature)

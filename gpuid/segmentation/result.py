@@ -25,18 +25,22 @@ class HidalgoResult:
     Attributes
     ----------
     d, d_interval : (K,) and (K, 2)
-        Each region's dimension: the posterior mean and a 95% interval.
+        Each region's dimension at the distance between neighbours, noise included: the posterior
+        mean and a 95% interval.
+    d_plateau, d_plateau_interval : (K,) and (K, 2)
+        Its dimension above the noise, or NaN where its radius curve has no plateau.
     p, p_interval : (K,) and (K, 2)
-        Each region's share of the distinct rows. For frames, the interval allows for their memory.
+        Each region's share of the distinct rows. The interval allows for the autocorrelation of
+        frames, and covers the shares that the other ``decisions`` found.
     sizes : (K,)
         How many rows have each label.
     labels, probabilities, local_d : (N,), (N, K) and (N,)
         Each row's most probable region, all its probabilities, and its expected dimension.
         They are CuPy arrays when the input was on a GPU.
     empty : (K,) bool
-        Regions that hold next to no points. They come last, and repeat the highest dimension.
+        Regions that hold next to no points. They come last, and have NaN for every dimension.
     indistinct : tuple of tuples
-        Groups of regions whose dimensions cannot be told apart.
+        Groups of regions that the verdict "same" links.
     trace : dict
         Draws of "d" and "p", each (chain, draw, K), and of "zeta" if it was sampled.
     rhat, ess : dict
@@ -46,17 +50,20 @@ class HidalgoResult:
     acceptance : float
         The share of label updates that passed the published model's Metropolis test.
     converged : bool
-        Whether the chains agree on the labels, the dimensions and the shares.
+        Whether independent decisions agree on the regions, and the chains on the labels, the
+        dimensions and the shares.
+    decisions : dict of columns, or None
+        For each independent decision, the "K" regions that it found, and its "agreement" with the
+        labels of the first, which is the one reported. None if no regions were chosen.
     k_evidence : dict or None
-        With ``K="auto"``, the trials: their number of components "K" and their "score". The one
-        that was kept has the "n_regions" that the check left of it, and the others have 0.
+        With ``K="auto"``, the proposals: their number of labels "K" and their "score". The one
+        that was kept has the "n_regions" that merging left of it, and the others have 0.
     radius_curves : dict
         Each region's dimension "d", and its standard "error", against "radius". All are (K, 12),
         with NaN where nothing can be read.
     pairs : dict of columns
-        For each two regions "low" and "high": their dimensions "d_low" and "d_high" at one
-        "radius", and a "verdict". That is "different", "reversed" (in the other order than ``d``),
-        "same", "not comparable" or "not checked". Results of gpuid 0.1 have None for both fields.
+        For each two regions that are not empty, a "verdict" and its "reason", with the other
+        columns of `DimensionComparison`.
     notes : tuple of str
         What the run decided, and its warnings, which begin with "Warning: ".
     label_d : (K,)
@@ -65,6 +72,8 @@ class HidalgoResult:
         Rows that repeat another, and share its label.
     model, settings
         The model's name, and every setting as it was resolved.
+
+    A result that an earlier version saved has None for the fields that it lacked.
     """
 
     model: str
@@ -91,6 +100,9 @@ class HidalgoResult:
     radius_curves: dict[str, np.ndarray] | None = None
     pairs: dict[str, np.ndarray] | None = None
     notes: tuple[str, ...] = ()
+    d_plateau: np.ndarray | None = None
+    d_plateau_interval: np.ndarray | None = None
+    decisions: dict[str, np.ndarray] | None = None
 
     @property
     def K(self) -> int:
@@ -171,13 +183,14 @@ def label_probabilities(result: HidalgoResult, indices: Array, distances: Array)
     model, n = model_from(result.model, result.settings), result.settings["n_fitted"]
     if "zeta" in result.trace:
         model = replace(model, zeta=result.trace["zeta"].mean())
-    offset = model.temper * model.shells * np.log(result.label_d)
+    label_d = np.where(result.empty, 1, result.label_d)
+    offset = model.temper * model.shells * np.log(label_d)
     offset += model.size_terms(result.p * n + 1, n) - model.size_terms(result.p * n, n)
     offset[result.empty] = -np.inf
     repeats = distances[:, :1] == 0
     statistic = model.temper * shell_sums(xp.where(repeats, 1.0, distances), model.shells)
     support = sum(result.probabilities[indices[:, j]] for j in range(model.q))
-    logits = xp.asarray(offset) - statistic[:, None] * xp.asarray(result.label_d)
+    logits = xp.asarray(offset) - statistic[:, None] * xp.asarray(label_d)
     logits += support * float(_LINKS_PER_NEIGHBOR * model.coupling / model.edge_unit)
     if model.checks_regions:  # as in sampling, a region can only claim points near its own
         nearby = sum(result.probabilities[column] for column in indices.T)

@@ -1,5 +1,6 @@
 """Advance a group of chains and sum their labels, each component known by the points it holds."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ class Chains(NamedTuple):
         return sum(block.d.shape[1] for block in self.blocks)
 
 
+Advance = Callable[[list[Chains], int, bool, bool], list[Chains]]
+
+
 def without_draws(problem: Problem, group: Group) -> Chains:
     xp = problem.backend.xp
     return Chains(group, xp.zeros((len(group.tallies), problem.n, LANES), xp.uint32), [])
@@ -45,11 +49,17 @@ def advance(run: Chains, problem: Problem, n_sweeps: int, keep: bool, exact: boo
     return run
 
 
+def advance_all(
+    problem: Problem, runs: list[Chains], n_sweeps: int, keep: bool, exact: bool
+) -> list[Chains]:
+    return [advance(run, problem, n_sweeps, keep, exact) for run in runs]
+
+
 def _keep_block(run: Chains, problem: Problem, draws: Draws) -> None:
     """Move a block's visits into the totals, each chain's components in their earlier order."""
     xp, totals, visits = problem.backend.xp, run.totals, run.group.visits[:, : problem.n]
     overlaps = sweep_loops(problem.backend).overlaps(totals, run.group.visits, problem.sample)
-    orders = np.array([_best_order(overlap) for overlap in overlaps])
+    orders = np.array([best_order(overlap) for overlap in overlaps])
     for chain, order in enumerate(orders):
         if (order != np.arange(len(order))).any():
             visits[:, :, chain] = visits[:, :, chain][xp.asarray(order)]
@@ -81,10 +91,10 @@ def matching(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For two (K, point) tables of visits: which of the other's components best overlaps each of
     the reference's.
     """
-    return _best_order(np.einsum("ap,bp->ab", reference, other.astype(np.float64, order="C")))
+    return best_order(np.einsum("ap,bp->ab", reference, other.astype(np.float64, order="C")))
 
 
-def _best_order(overlap: np.ndarray) -> np.ndarray:
+def best_order(overlap: np.ndarray) -> np.ndarray:
     greedy = np.where(overlap.any(axis=1), overlap.argmax(axis=1), np.arange(len(overlap)))
     if len(set(greedy.tolist())) == len(greedy):  # the usual case needs no slow import
         return greedy

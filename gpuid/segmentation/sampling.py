@@ -1,32 +1,32 @@
 """Run the chains: warm up, then draw until they agree, saving checkpoints on the way."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice
 from typing import NamedTuple
 
-from gpuid._messages import ConvergenceWarning, progress_bar, warn
+from gpuid._messages import progress_bar, warn
 from gpuid._storage import Checkpoint
 from gpuid.backend import Array
 from gpuid.backend.sampler_arrays import LANES, RING
-from gpuid.neighbors import DistinctNeighbors
+from gpuid.neighbors.options import Cluster
 from gpuid.segmentation import chains, runs
 from gpuid.segmentation.chains import deferring, interrupted
+from gpuid.segmentation.consensus import Choice, Consensus
 from gpuid.segmentation.models import Potts, model_from
-from gpuid.segmentation.options import Schedule
+from gpuid.segmentation.options import Options, Schedule
 from gpuid.segmentation.posterior import Posterior, pool
-from gpuid.segmentation.problem import Problem, prepare
-from gpuid.segmentation.radius_check import Columns, Findings
-from gpuid.segmentation.regions import Regions, find_regions
-from gpuid.segmentation.restarts import Restarts
-from gpuid.segmentation.runs import Chains
+from gpuid.segmentation.problem import Problem
+from gpuid.segmentation.regions import Regions
+from gpuid.segmentation.restarts import Restarts, independent_seeds
+from gpuid.segmentation.runs import Advance, Chains
 
 _ROUNDS = (256, 512)  # draws
 _LONG_ROUNDS = (1024, 2048)
 _LONG_ROUND_UPDATES = 2**26  # the most that one may cost a chain
 _UPDATES_PER_LEG = 2**24  # of one chain, between chances to save and to show progress
-
-Advance = Callable[[list[Chains], int, bool, bool], list[Chains]]
 
 
 @dataclass
@@ -36,8 +36,7 @@ class State:
     problem: Problem
     runs: list[Chains]
     allowed: Array | None  # what restricts the problem
-    k_evidence: Columns | None
-    findings: Findings | None  # if the regions were checked before sampling
+    choice: Choice | None  # unless the model was run as it is, with a given K
     phase: int = 0
     done: int = 0
 
@@ -63,52 +62,38 @@ def _phases(problem: Problem, schedule: Schedule) -> list[_Phase]:
     return warmup + [_Phase(length, True, True) for length in lengths]
 
 
-class Choice(NamedTuple):
-    K: int
-    regions: Regions | None  # if the model samples only regions that passed the check
-    k_evidence: Columns | None
-    restarts: Restarts
-
-
-def choose_regions(
-    sample: DistinctNeighbors, problem: Problem, K: int | None, seed: int, progress: bool | None
-) -> Choice:
-    """Decide how many regions there are, and where."""
-    model = problem.model
-    with progress_bar("starting", None, "start", progress) as count:
-        restarts = judges = Restarts(problem, seed, 0, count)
-        if K is not None and not (model.checks_regions and K > 1):
-            return Choice(K, None, None, restarts)
-        if not model.checks_regions:
-            lists = sample.indices, sample.distances
-            judges = Restarts(prepare(*lists, model.chooser, sample.order), seed, 0, count)
-        found = find_regions(judges, sample, K, seed)
-    k_evidence = None if K else found.k_evidence(judges)
-    return Choice(len(found.groups), found if model.checks_regions else None, k_evidence, restarts)
-
-
-def start_chains(problem: Problem, choice: Choice, schedule: Schedule) -> State:
-    """Put each group's chains at their starts."""
-    model, seed, xp = problem.model, schedule.seed, problem.backend.xp
-    K, regions, k_evidence, restarts = choice
-    state = State(problem, [], None, k_evidence, None)
-    if regions:
-        state.findings = regions.check.findings(regions.groups)
-    if regions and K > 1:
-        state.allowed = regions.allowed()
-        model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.woven else model
-        state.problem = replace(problem, model=model).restricted(state.allowed)
+def start_chains(problem: Problem, consensus: Consensus | None, options: Options) -> State:
+    """Put the chains at their starts: on the chosen regions, if the model keeps to those."""
+    model, schedule, xp = problem.model, options.schedule, problem.backend.xp
+    K, seed = consensus.decisions[0].count if consensus else options.K or 1, schedule.seed
+    state = State(problem, [], None, consensus.choice if consensus else None)
+    if consensus and model.checks_regions:
+        regions, starts = consensus.decisions[0], _starts_on_regions(problem, consensus.decisions)
+        if K > 1:
+            state.allowed = regions.allowed()
+            model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.proposal.overlapping else model
+            state.problem = replace(problem, model=model).restricted(state.allowed)
+    else:
+        starts = _starts_from_restarts(problem, K, seed)
     for number in range(math.ceil(schedule.n_chains / LANES)):
-        restarts = Restarts(problem, seed, number, lambda _: None) if number else restarts
-        if regions and K > 1:
-            labels = regions.starts(restarts)
-        else:
-            labels = xp.stack([one.labels for one in restarts.ranked(K)[:LANES]], axis=1)
+        labels = xp.stack(list(islice(starts, LANES)), axis=1)
         group = chains.init(state.problem, K, labels, chains.streams(seed, number, 0))
         if state.allowed is not None:  # one sweep moves every label to an allowed one
             chains.stepper_of(state.problem, group).step(1)
         state.runs.append(runs.without_draws(problem, group))
     return state
+
+
+def _starts_on_regions(problem: Problem, decisions: list[Regions]) -> Iterator[Array]:
+    """The best split of each decision, then the second best of each, and so on without end."""
+    for rank in cycle(range(LANES)):
+        for decision in decisions:
+            yield decisions[0].renamed(decision.proposal.splits[rank])[problem.graph.rows]
+
+
+def _starts_from_restarts(problem: Problem, K: int, seed: int) -> Iterator[Array]:
+    for own_seed in independent_seeds(seed):
+        yield from (one.labels for one in Restarts(problem, own_seed).ranked(K)[:LANES])
 
 
 def resume(problem: Problem, checkpoint: Checkpoint) -> State | None:
@@ -120,9 +105,8 @@ def resume(problem: Problem, checkpoint: Checkpoint) -> State | None:
     allowed = None if saved["allowed"] is None else problem.backend.asarray(saved["allowed"])
     problem = problem if allowed is None else problem.restricted(allowed)
     current = [runs.from_plain(problem, plain) for plain in saved["runs"]]
-    findings = saved["findings"] and Findings(*saved["findings"])
-    place = saved["phase"], saved["done"]
-    return State(problem, current, allowed, saved["k_evidence"], findings, *place)
+    choice = saved["choice"] and Choice(*saved["choice"])
+    return State(problem, current, allowed, choice, saved["phase"], saved["done"])
 
 
 def _save(state: State, checkpoint: Checkpoint) -> None:
@@ -133,18 +117,20 @@ def _save(state: State, checkpoint: Checkpoint) -> None:
 
 def run_chains(
     state: State,
-    K: int | None,
-    schedule: Schedule,
+    options: Options,
     checkpoint: Checkpoint,
-    progress: bool | None,
-    advance: Advance | None = None,
+    client: Cluster = None,
 ) -> Outcome:
-    """Finish the run, reporting K components if K is given. ``advance`` runs sweeps elsewhere."""
+    """Finish the run. A ``client`` advances groups of chains on its workers."""
+    K, schedule, progress = options.K, options.schedule, options.search.progress
     problem, phases = state.problem, _phases(state.problem, schedule)
     leg = RING * min(max(_UPDATES_PER_LEG // (RING * problem.n), 1), 4)
 
-    def advance_here(given: list[Chains], n_sweeps: int, keep: bool, exact: bool) -> list[Chains]:
-        return [runs.advance(run, problem, n_sweeps, keep, exact) for run in given]
+    advance: Advance = partial(runs.advance_all, problem)
+    if client and len(state.runs) > 1:
+        from gpuid.segmentation.on_cluster import spread_over  # needs Dask
+
+        advance = spread_over(client, problem)
 
     def finish(n_sweeps: int, keep: bool, exact: bool) -> None:
         with progress_bar(
@@ -155,11 +141,12 @@ def run_chains(
                 if checkpoint.due():
                     _save(state, checkpoint)
                 length = min(leg, n_sweeps - state.done)
-                state.runs = (advance or advance_here)(state.runs, length, keep, exact)
+                state.runs = advance(state.runs, length, keep, exact)
                 state.done += length
                 count(length)
 
     posterior, n_warmup, n_kept = None, 0, 0
+    is_unsettled = state.choice and not state.choice.settled
     with deferring():
         while True:
             finish(*phases[state.phase])
@@ -168,17 +155,13 @@ def run_chains(
                 posterior = pool(problem, state.runs, K, schedule.n_chains, schedule.seed)
                 n_warmup, n_kept = sum(phase.n_sweeps for phase in phases[: state.phase]), n_draws
             state.phase, state.done, stopped = state.phase + 1, 0, interrupted()
-            if (
-                stopped
-                or state.phase == len(phases)
-                or (posterior and not posterior.verdict.failure)
-            ):
+            # More draws would not mend a choice of regions that has not settled.
+            finished = posterior and (is_unsettled or not posterior.verdict.failure)
+            if stopped or finished or state.phase == len(phases):
                 break
             state.runs = [runs.without_draws(problem, run.group) for run in state.runs]
     if posterior is None:
         raise KeyboardInterrupt
     if stopped:
         warn(f"interrupted: the result holds {n_kept} draws of each chain")
-    elif posterior.verdict.failure:
-        warn(f"the chains have not converged: {posterior.verdict.failure}", ConvergenceWarning)
     return Outcome(posterior, n_warmup, stopped)

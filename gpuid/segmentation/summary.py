@@ -1,59 +1,65 @@
 """A result in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import NamedTuple
 
-from gpuid.segmentation.models import MODELS
+import numpy as np
 
-_AT = "at radius {radius:.3g} they read {d_low:.1f} and {d_high:.1f}."
-_VERDICTS = {
-    "same": "may differ only in density: " + _AT,
-    "reversed": "differ, but in the reverse order of d, which is read at each one's own radius:"
-    " " + _AT,
-    "different": "differ in dimension: " + _AT,
-    "not comparable": "cannot be compared at one radius: at the sparser one's, the denser is "
-    "seen nearly whole. Their dimensions hold at different scales.",
-    "not checked": "were not compared at one radius, because the neighbour lists are too short, "
-    "so they may differ only in density. Pass the data itself.",
-}
-_MOST_PAIRS = 3  # that are spelled out for each verdict
-
-
-class Pair(NamedTuple):
-    low: int
-    high: int
-    verdict: str
-    radius: float
-    d_low: float
-    d_high: float
+from gpuid.dimension.verdicts import Columns
+from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
+from gpuid.segmentation.models import MODELS, Potts
 
 
 def summarise(result: SimpleNamespace) -> str:
     """``result`` holds the fields of a `HidalgoResult`, and K."""
     settings = result.settings
-    lines = [
+    title = (
         f"Hidalgo, {MODELS[result.model].title}: {len(result.labels):,} points, K = {result.K}, "
-        f"q = {settings['q']}, zeta = {settings['zeta']:g}",
-        f"{'region':>6} {'points':>11} {'share':>7} {'d':>7}  {'95% interval':<16} R-hat    ESS",
-    ]
-    for k, (low, high) in enumerate(result.d_interval):
-        start = f"{k:>6} {result.sizes[k]:>11,} {result.p[k]:>7.1%}"
-        interval = f"{low:.2f} to {high:.2f}"
-        mixing = f"{result.rhat['d'][k]:>5.2f} {result.ess['d'][k]:>6.0f}"
-        rest = f"{result.d[k]:>7.2f}  {interval:<16} {mixing}"
-        lines.append(f"{start} {'empty':>7}" if result.empty[k] else f"{start} {rest}")
-    return "\n".join([*lines, *_notes(result)])
+        f"q = {settings['q']}, zeta = {settings['zeta']:g}"
+    )
+    return "\n".join([title, *_table(result), *_on_the_regions(result), *_on_the_run(result)])
 
 
-def _notes(result: SimpleNamespace) -> Iterator[str]:
+def on_disagreement(decisions: Columns) -> str:
+    counts = Counter(decisions["K"].tolist()).most_common()
+    found = ", ".join(f"{times} found {_counted(K)}" for K, times in counts)
+    return (
+        f"of {len(decisions['K'])} independent decisions, {found}, and they share as little as "
+        f"{int(100 * decisions['agreement'].min())}% of the labels with the most central, which is "
+        "reported. Nothing in the data marks one place to cut: `local_dimension` shows how the "
+        "dimension varies without regions"
+    )
+
+
+def _table(result: SimpleNamespace) -> Iterator[str]:
+    def line(region: object, points: str, share: str, d: str, plateau: str) -> str:
+        plateau = "" if result.d_plateau is None else plateau
+        return f"{region:>6} {points:>11} {share:>7}  {d:<23} {plateau}".rstrip()
+
+    yield line("region", "points", "share", "d (95% interval)", "plateau")
+    for k in range(result.K):
+        d, plateau = with_interval(result.d[k], result.d_interval[k]), ""
+        if result.d_plateau is not None:
+            plateau = with_interval(result.d_plateau[k], result.d_plateau_interval[k])
+        dimensions = ("empty", "") if result.empty[k] else (d, plateau)
+        yield line(k, f"{result.sizes[k]:,}", f"{result.p[k]:.1%}", *dimensions)
+
+
+def _on_the_run(result: SimpleNamespace) -> Iterator[str]:
     settings = result.settings
     run = (
         f"{settings['n_chains']} chain(s) of {settings['n_draws']:,} draws, "
         f"which agree on {result.agreement:.0%} of the labels"
     )
-    yield f"{'Converged' if result.converged else 'Not converged'}: {run}."
-    yield from _on_the_regions(result)
+    if not result.converged:
+        yield f"Not converged: {run}."
+    elif result.decisions and (n_decisions := len(result.decisions["K"])) > 1:
+        yield f"Converged: {n_decisions} independent decisions on the regions, and {run}."
+    else:
+        yield f"Converged: {run}."
+    if settings["may_loosen"] and settings["zeta"] == Potts.LOOSE_ZETA:
+        yield "The regions run through each other, so zeta was lowered to keep them apart."
     if "zeta" in result.trace:
         yield f"zeta was sampled: its mean is {result.trace['zeta'].mean():.3f}."
     if result.n_repeats:
@@ -73,35 +79,28 @@ def _notes(result: SimpleNamespace) -> Iterator[str]:
 
 
 def _on_the_regions(result: SimpleNamespace) -> Iterator[str]:
-    n_held, statistic = int((~result.empty).sum()), result.k_evidence
-    if statistic is not None and result.pairs is not None:
-        n_components = statistic["K"][statistic["n_regions"].argmax()]
-        if n_components > result.K:
+    supported = int((~result.empty).sum()) - sum(
+        max(int((~result.empty[list(group)]).sum()) - 1, 0) for group in result.indistinct
+    )
+    if result.k_evidence is None and supported < result.K:
+        yield f"The data supports K = {supported}."
+    elif result.k_evidence is not None and result.pairs is not None:
+        n_labels = result.k_evidence["K"][result.k_evidence["n_regions"].argmax()]
+        if n_labels > result.K:
             yield (
-                f"K was chosen. The best trial split the points {n_components} ways, but compared "
-                f"at one radius only {_counted(result.K)} left."
+                f"K was chosen. The best proposal split the points {n_labels} ways, but joining "
+                f"what differs only in density or width left {_counted(result.K)}."
             )
         else:
             yield "K was chosen: no further split fits clearly better."
-    elif statistic is None and result.indistinct:
-        supported = result.K - sum(len(group) - 1 for group in result.indistinct)
-        yield f"The data supports K = {supported}."
-    if result.pairs is None:
-        if n_held > 1:
-            yield "The regions were not compared at one radius, so they may differ only in density."
-        return
-    rows = [Pair(*row) for row in zip(*(result.pairs[name] for name in Pair._fields), strict=True)]
-    if any(
-        min(row.d_low / result.d[row.low], row.d_high / result.d[row.high]) < 0.7 for row in rows
-    ):
-        yield "Dimension falls with the radius here, and d is read at the smallest one."
-    for verdict, text in _VERDICTS.items():
-        own = [row for row in rows if row.verdict == verdict]
-        for row in own[:_MOST_PAIRS]:
-            yield f"Regions {row.low} and {row.high} " + text.format(**row._asdict())
-        if len(own) > _MOST_PAIRS:
-            yield f"So it is for {len(own) - _MOST_PAIRS} more pair(s): see `pairs`."
+
+    if result.d_plateau is not None:
+        yield from on_pairs(result.pairs, "Regions", [str(k) for k in range(result.K)])
+        yield from on_dimensions(result.d, result.d_plateau)
+    elif np.count_nonzero(~result.empty) > 1:
+        how = "compared at one radius only" if result.pairs else "not compared at one radius"
+        yield f"The regions were {how}, by an earlier gpuid: `compare_dimensions` judges them anew."
 
 
 def _counted(K: int) -> str:
-    return "one region is" if K == 1 else f"{K} regions are"
+    return "one region" if K == 1 else f"{K} regions"

@@ -24,9 +24,10 @@ from gpuid.neighbors.options import (
     Width,
 )
 from gpuid.segmentation.hidalgo import segment
-from gpuid.segmentation.homogeneity import HomogeneityResult, one_dimension_test
+from gpuid.segmentation.homogeneity import HomogeneityResult, judge_homogeneity
 from gpuid.segmentation.models import ModelName
 from gpuid.segmentation.options import Count, Options, Pair
+from gpuid.segmentation.result import HidalgoResult
 from gpuid.workflows.analysis import Analysis
 from gpuid.workflows.sections import Study
 from gpuid.workflows.variables import Pairs, Variables, checked_pairs, compare_all, gather
@@ -117,7 +118,7 @@ def analyze(
         result, neighbors = segment(X, options)
         comparisons = compare_all(result, features, variables, labelled)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search
-        whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, depth)
+        whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, result)
         reruns = None
         if stability and not result.settings["interrupted"]:
             volumes = not kind.ranks_features
@@ -141,9 +142,10 @@ def _as_features(data: Data) -> Features:
     return Features(X, names, rows, {}, ())
 
 
-def _test(neighbors: DistinctNeighbors, depth: int) -> HomogeneityResult | None:
+def _test(neighbors: DistinctNeighbors, result: HidalgoResult) -> HomogeneityResult | None:
+    n_regions = int(result.decisions["K"][0]) if result.decisions else None
     try:
-        return one_dimension_test(neighbors, n_neighbors=depth)
+        return judge_homogeneity(neighbors, n_regions=n_regions)
     except ValueError as error:  # which must not cost the regions
         note(f"Whether one dimension fits was not tested: {error}.")
         return None

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid import plots
+from gpuid._validation import known_values
 from gpuid.backend import to_host
-from gpuid.explain.comparison import Comparison, compare_regions, known_values
+from gpuid.explain.comparison import Comparison, compare_regions
 from gpuid.io import Features
 from gpuid.io.tables.columns import unique_names, why_not_a_feature
 from gpuid.segmentation.result import HidalgoResult

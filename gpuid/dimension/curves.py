@@ -1,0 +1,65 @@
+"""A group's dimension against radius, and the plateau of that curve."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuid.dimension.pairs import LARGEST_BALL
+from gpuid.dimension.radii import Estimates, QuerySample
+
+CURVE_POINTS = 12
+_STRETCH = 5  # points of a curve that one fit takes
+_MOST_DOUBT = 0.27  # in log d: a stretch that needs more correction than this is no plateau
+
+
+class Curve(NamedTuple):
+    radius: np.ndarray
+    estimates: Estimates
+
+
+class Plateau(NamedTuple):
+    d: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+
+def radius_curve(queries: QuerySample) -> Curve:
+    """From the nearest neighbours out to the balls that hold half of the group."""
+    nearest, farthest = queries.span()
+    scouted = np.geomspace(nearest, max(nearest, farthest), 2 * CURVE_POINTS)
+    too_large = Estimates.from_sums(queries.sums(scouted[1:])).ball > 2 * LARGEST_BALL
+    radius = np.geomspace(nearest, scouted[1:][too_large].min(initial=scouted[-1]), CURVE_POINTS)
+    return Curve(radius, Estimates.from_sums(queries.sums(radius)))
+
+
+def find_plateau(curve: Curve) -> Plateau:
+    """The dimension between the noise and the outline, from the stretch that is least in doubt."""
+    d, error, ball = curve.estimates
+    usable = (error > 0) & ((ball <= LARGEST_BALL) | (np.arange(len(d)) < _STRETCH))
+    points = np.array([curve.radius, d, error])[:, usable]
+    stretches = (points[:, at : at + _STRETCH] for at in range(usable.sum() - _STRETCH + 1))
+    fits = [_fit(*stretch) for stretch in stretches]
+    doubt, plateau = min(fits, default=(math.inf, Plateau()))
+    return plateau if doubt < _MOST_DOUBT else Plateau()
+
+
+def _fit(radius: np.ndarray, d: np.ndarray, error: np.ndarray) -> tuple[float, Plateau]:
+    """Fit log d(R) = log d + a R² + b / R², and say how much doubt remains.
+
+    The outline and curvature of a manifold act as R², with either sign. Noise adds a constant to
+    squared distances, which raises the curve as 1 / R².
+    """
+    middle = _STRETCH // 2
+    squares = (radius / radius[middle]) ** 2
+    terms = np.column_stack([np.ones(_STRETCH), squares, 1 / squares])
+    factors = np.linalg.lstsq(terms / error[:, None], np.log(d) / error)[0]
+    if factors[2] < 0:  # noise lowers nothing
+        terms = terms[:, :2]
+        factors = np.linalg.lstsq(terms / error[:, None], np.log(d) / error)[0]
+    misfit = np.sqrt(np.mean((terms @ factors - np.log(d)) ** 2))
+    correction = np.abs(factors[1:]).sum() + 2 * misfit
+    # The interval allows for sampling error, and for the correction being wrong by half.
+    half_width = math.hypot(2 * error[middle], correction / 2)
+    level = np.exp(factors[0] + np.array([0, -half_width, half_width]))
+    return math.hypot(2 * error[middle], correction), Plateau(*level.tolist())

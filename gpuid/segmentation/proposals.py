@@ -1,0 +1,61 @@
+"""Propose splits of the points, for `merging` to judge. They may well have too many labels."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gpuid.backend import Array
+from gpuid.backend.sampler_arrays import LANES, MAX_K
+from gpuid.segmentation.problem import Problem
+from gpuid.segmentation.restarts import Restart, Restarts, independent_seeds
+
+_MIN_GAIN = 20.0  # nats that one more label must add to the score ...
+_MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
+_OVERLAP_FIT = 0.04  # nats a point, which neither chance clumps nor a cloud's rim reach
+
+
+class Proposal(NamedTuple):
+    n_labels: int
+    splits: list[Array]  # (n,) labels from the best restarts, the best first
+    scores: dict[int, float]  # of the best restart, for each number of labels that was tried
+    overlapping: bool  # whether the split is of clouds that run through each other
+
+
+class Proposals:
+    """The splits that follow from one seed. Each is worked out only if it is asked for."""
+
+    def __init__(self, problem: Problem, seed: int, tick: Callable[[int], object]) -> None:
+        self.seed, self._problem, self._restarts = seed, problem, Restarts(problem, seed, tick)
+
+    def by_score(self) -> Proposal:
+        """The split with as many labels as pay for their boundaries."""
+        n_labels = 1
+        while n_labels < min(MAX_K, self._problem.n) and self._pays(n_labels + 1, n_labels):
+            n_labels += 1
+        return self._proposal(n_labels, self._restarts.ranked(n_labels))
+
+    def exactly(self, K: int) -> Proposal | None:
+        """The split with K labels, unless it is no better than no split."""
+        return self._proposal(K, self._restarts.ranked(K)) if self._pays(K, 1) else None
+
+    def overlapping(self) -> Proposal | None:
+        """Two clouds that run through each other. They are all boundary, so only the fit tells."""
+        if not self._problem.model.may_loosen:
+            return None
+        by_fit = sorted(self._restarts.ranked(2), key=lambda restart: -restart.fit)
+        fits = by_fit[0].fit > _OVERLAP_FIT * self._problem.n
+        return self._proposal(2, by_fit, overlapping=True) if fits else None
+
+    def _pays(self, more: int, fewer: int) -> bool:
+        gain = self._restarts.ranked(more)[0].score - self._restarts.ranked(fewer)[0].score
+        return gain > _MIN_GAIN + _MIN_GAIN_PER_POINT * self._problem.n
+
+    def _proposal(self, K: int, ranked: list[Restart], overlapping: bool = False) -> Proposal:
+        splits = [restart.labels[self._problem.graph.places] for restart in ranked[:LANES]]
+        return Proposal(K, splits, self._restarts.scores(), overlapping)
+
+
+def propose_regions(
+    problem: Problem, seed: int, tick: Callable[[int], object]
+) -> Iterator[Proposals]:
+    """Independent proposals, for as long as more are wanted. ``tick`` moves a progress bar."""
+    return (Proposals(problem, own, tick) for own in independent_seeds(seed))
