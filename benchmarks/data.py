@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuid.datasets import CASES
+from gpuid.io import read_trajectories
 
 REAL = ("chignolin", "asp7", "ala2", "fmri")
 _TOPOLOGIES = {"chignolin": "topology.pdb", "asp7": "asp7_reordered.pdb", "ala2": "ala2.pdb"}
@@ -46,6 +47,13 @@ def load(name: str) -> tuple[np.ndarray, dict[str, Any]]:
     "five_gaussians 5,000" is a standard case at that size, and "turned 5,000" is the same case
     rotated into 32 columns of float32.
     """
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        return load_digits().data, {}
+    if name == "opes":
+        folder = Path(os.environ["GPUID_DATA"]) / name
+        return np.asarray(read_trajectories(folder / "multi.xtc", top=folder / "input.tpr").X), {}
     if name not in REAL:
         case, size = name.split()
         X = CASES["five_gaussians" if case == "turned" else case](

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuid.dimension.pairs import LARGEST_BALL
+from gpuid.dimension.pairs import LARGEST_BALL, MIN_EFFECT
 from gpuid.dimension.radii import Estimates, QuerySample
 
 CURVE_POINTS = 12
 _STRETCH = 5  # points of a curve that one fit takes
-_MOST_DOUBT = 0.27  # in log d: a stretch that needs more correction than this is no plateau
+_USUAL_NOISE = 0.1  # in log d, near a plateau
+_MOST_DOUBT = 0.25  # in log d: a stretch that needs more correction than this is no plateau
 
 
 class Curve(NamedTuple):
@@ -53,13 +54,13 @@ def _fit(radius: np.ndarray, d: np.ndarray, error: np.ndarray) -> tuple[float, P
     middle = _STRETCH // 2
     squares = (radius / radius[middle]) ** 2
     terms = np.column_stack([np.ones(_STRETCH), squares, 1 / squares])
-    factors = np.linalg.lstsq(terms / error[:, None], np.log(d) / error)[0]
+    # The last row is a prior, without which a short stretch would see noise in every wiggle.
+    design = np.vstack([terms / error[:, None], [0, 0, 1 / _USUAL_NOISE]])
+    observed = np.append(np.log(d) / error, 0)
+    factors = np.linalg.lstsq(design, observed)[0]
     if factors[2] < 0:  # noise lowers nothing
-        terms = terms[:, :2]
-        factors = np.linalg.lstsq(terms / error[:, None], np.log(d) / error)[0]
+        factors = np.append(np.linalg.lstsq(design[:, :2], observed)[0], 0)
     misfit = np.sqrt(np.mean((terms @ factors - np.log(d)) ** 2))
-    correction = np.abs(factors[1:]).sum() + 2 * misfit
-    # The interval allows for sampling error, and for the correction being wrong by half.
-    half_width = math.hypot(2 * error[middle], correction / 2)
-    level = np.exp(factors[0] + np.array([0, -half_width, half_width]))
-    return math.hypot(2 * error[middle], correction), Plateau(*level.tolist())
+    doubt = math.hypot(2 * error[middle], np.abs(factors[1:]).sum() + 2 * misfit)
+    half_width = math.hypot(doubt, MIN_EFFECT)
+    return doubt, Plateau(*np.exp(factors[0] + np.array([0, -half_width, half_width])).tolist())

@@ -44,6 +44,13 @@ class AtOneRadius(NamedTuple):
     comparable: np.ndarray  # whether the lists reach, and balls hold little of the denser one
 
 
+class AtOneShare(NamedTuple):
+    """(group, other) tables."""
+
+    common: Estimates
+    narrower: Estimates  # at about a third of that share: curves that only cross have parted there
+
+
 class RadiusEstimator:
     """Estimates at one radius, for any groups of some pieces."""
 
@@ -89,31 +96,35 @@ class ShareEstimator:
         """``rows`` are points in random order, and ``pieces`` says where each belongs."""
         self._neighbors, self._pieces = neighbors, pieces
         self._rows = to_host(neighbors.rows[neighbors.backend.asarray(rows)])
-        self._known: dict[tuple[frozenset[int], int], tuple[float, float, float]] = {}
+        self._known: dict[tuple[frozenset[int], int], np.ndarray] = {}
 
-    def __call__(self, groups: Groups) -> Estimates:
-        """A (group, other) table."""
+    def __call__(self, groups: Groups) -> AtOneShare:
         members = [self._rows[np.isin(self._pieces, group)][:EQUAL_SIZE] for group in groups]
         # Sizes go in steps of half an octave, so that many pairs share a search.
         sizes = [round(2 ** (math.floor(2 * math.log2(len(own))) / 2)) for own in members]
-        table = np.full((len(groups), len(groups), 3), np.nan)
+        tables = np.full((2, 3, len(groups), len(groups)), np.nan)
         for a, b in np.argwhere(~np.eye(len(groups), dtype=bool)):
-            key = frozenset(groups[a]), min(sizes[a], sizes[b])
-            if key not in self._known:
-                self._known[key] = self._estimate(members[a], key[1])
-            table[a, b] = self._known[key]
-        return Estimates(*np.moveaxis(table, -1, 0))
+            size = min(sizes[a], sizes[b])
+            if size >= FEWEST_POINTS and not has_only_lists(self._neighbors):
+                if (key := (frozenset(groups[a]), size)) not in self._known:
+                    self._known[key] = self._estimate(members[a], size)
+                tables[..., a, b] = self._known[key]
+        return AtOneShare(*(Estimates(*table) for table in tables))
 
-    def _estimate(self, queries: np.ndarray, size: int) -> tuple[float, float, float]:
-        """Levina and Bickel's estimate, from the neighbours among the first ``size`` queries."""
+    def _estimate(self, queries: np.ndarray, size: int) -> np.ndarray:
+        """Both estimates, from the neighbours among the first ``size`` queries."""
         k = min(DEPTH, int(LARGEST_BALL * size))
-        if size < FEWEST_POINTS or has_only_lists(self._neighbors):
-            return math.nan, math.nan, math.nan
         source, window = self._neighbors.source, self._neighbors.window
         lists = source.search(k, window, np.sort(queries[:size]), np.sort(queries))
         distances = to_host(lists.distances)
-        with np.errstate(all="ignore"):  # a window may leave a list short
-            values = np.log(distances[:, -1:] / distances[:, :-1]).mean(axis=1)
-            # The queries vary, and so does the sample that they all share.
-            error = values.std() / values.mean() * math.sqrt(1 / len(queries) + 1 / size)
-            return 1 / values.mean() if np.isfinite(error) else math.nan, error, k / size
+        return np.array([_levina_bickel(distances[:, :rank], size) for rank in (k, k // 4 + 2)])
+
+
+def _levina_bickel(distances: np.ndarray, size: int) -> tuple[float, float, float]:
+    """The fields of `Estimates`, from some queries' distances among ``size`` points."""
+    n_queries, k = distances.shape
+    with np.errstate(all="ignore"):  # a window may leave a list short
+        values = np.log(distances[:, -1:] / distances[:, :-1]).mean(axis=1)
+        # The queries vary, and so does the sample that they all share.
+        error = values.std() / values.mean() * math.sqrt(1 / n_queries + 1 / size)
+        return 1 / values.mean() if np.isfinite(error) else math.nan, error, k / size

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gpuid.dimension.pairs import AtOneRadius, gap, gap_error
+from gpuid.dimension.pairs import AtOneRadius, AtOneShare, gap, gap_error
 from gpuid.dimension.radii import Estimates
 
 ALPHA = 0.01
@@ -15,7 +15,7 @@ Columns = dict[str, np.ndarray]
 
 def judge_pairs(
     at_one_radius: AtOneRadius,
-    at_one_share: Estimates,
+    at_one_share: AtOneShare,
     names: Sequence[str],
     min_effect: float,
     alpha: float,
@@ -35,8 +35,9 @@ def judge_pairs(
         return (size < effect) & (size + errors * gap_error(table) < 2 * effect)
 
     radius, common, wider, _, comparable = at_one_radius
-    by_radius, by_share = is_higher(common), is_higher(at_one_share)
-    unknown = np.isnan(gap(common) + gap(at_one_share))
+    own_share, narrower = at_one_share
+    by_radius, by_share = is_higher(common), is_higher(own_share)
+    unknown = np.isnan(gap(common) + gap(own_share))
     # The first finding that holds of a pair, in either order, decides.
     findings = [
         (by_radius & by_share, "different", "{a} is higher at one radius and at one share"),
@@ -46,7 +47,7 @@ def judge_pairs(
             "they agree at one radius, so they can differ only in density",
         ),
         (
-            agrees(at_one_share),
+            agrees(own_share) & agrees(narrower),
             "same",
             "they agree at one share of their points, so they can differ only in width",
         ),
@@ -93,6 +94,6 @@ def judge_pairs(
         "radius": radius[low, high],
         "d_low": common.d[low, high],
         "d_high": common.d[high, low],
-        "d_low_at_share": at_one_share.d[low, high],
-        "d_high_at_share": at_one_share.d[high, low],
+        "d_low_at_share": own_share.d[low, high],
+        "d_high_at_share": own_share.d[high, low],
     }

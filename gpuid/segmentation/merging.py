@@ -61,7 +61,7 @@ def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int)
             by_radius = at_one_radius(groups)
             gaps = _gaps_beyond_density(by_radius) / _selection_penalty(components, groups)
             if not (gaps < threshold).any():
-                gaps = _standardised(at_one_share(_main_clouds(components, groups)))
+                gaps = _standardised(*at_one_share(_main_clouds(components, groups)))
             if (gaps < threshold).any():
                 a, b = _alike_pair(gaps / threshold, _adjacent(components, groups))
             elif len(groups) > most:
@@ -113,15 +113,14 @@ def _are_scattered(
     """Which components are made of clusters so small that their balls end in the next cluster.
 
     Their dimension rises steeply from the nearest neighbours outward. They are left to their
-    surroundings. The densest component is the one that the others see, and never counts.
+    surroundings, unless even their nearest neighbours show more dimensions than the largest has.
     """
     estimates = at_one_radius([[component] for component in range(len(queries))])
     near, wider = estimates.common.d.diagonal(), estimates.wider.d.diagonal()
     twonn, error = np.array([sample.twonn() for sample in queries]).T
     rise = np.log(np.fmax(near, wider) / np.minimum(twonn, near))
-    radii = estimates.radius.diagonal()
     is_steep = rise > np.maximum(_STEEP, _MIN_ERRORS * error)
-    return components.is_porous & is_steep & (radii > radii.min())
+    return components.is_porous & is_steep & (twonn < twonn[components.sizes.argmax()])
 
 
 def _main_clouds(components: Components, groups: Groups) -> Groups:
