@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import confusion_matrix
 from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.mixture import GaussianMixture
 
 import gpuid
@@ -185,7 +185,7 @@ def share_coverage(n: int, stay: int, share: float, seeds: range, **options: Any
 
 def agreement(one: np.ndarray, other: np.ndarray) -> float:
     """The share of equal labels under the best renaming."""
-    table = confusion_matrix(one, other)
+    table = contingency_matrix(one, other)
     return float(table[linear_sum_assignment(table, maximize=True)].sum() / len(one))
 
 

@@ -12,10 +12,9 @@ MIN_DRAWS = 4
 MAX_RHAT = 1.05
 MIN_ESS = 100
 MIN_AGREEMENT = 0.9
-# On large data R-hat sees differences in the shares that are too small to matter. So a share also
-# passes if its means over half-chains lie within this many times sqrt(p (1 - p)).
-SHARE_BAND = 0.03
-DIMENSION_BAND = 0.03  # and a dimension, if those of log d lie within this
+# R-hat sees differences that are too small to matter. So a dimension also passes if its means
+# over half-chains lie within this factor, and a share if they lie within its model's band.
+DIMENSION_BAND = 1.05
 
 
 def halves(draws: np.ndarray) -> np.ndarray:
@@ -74,8 +73,13 @@ class Verdict(NamedTuple):
     failure: str | None  # the first check that failed, and what may help
 
 
-def judge(trace: dict[str, np.ndarray], agreement: float, labelled: np.ndarray) -> Verdict:
-    """``labelled`` marks the regions that label some points: no other's dimension matters."""
+def judge(
+    trace: dict[str, np.ndarray], agreement: float, labelled: np.ndarray, share_band: float
+) -> Verdict:
+    """``labelled`` marks the regions that label some points: no other's dimension matters.
+
+    ``share_band`` is in units of sqrt(p (1 - p)).
+    """
     columns = {name: np.atleast_3d(draws) for name, draws in trace.items()}
     rhats, sizes = (
         {name: np.where(np.isnan(own[0, 0]), np.nan, measure(own)) for name, own in columns.items()}
@@ -95,10 +99,11 @@ def judge(trace: dict[str, np.ndarray], agreement: float, labelled: np.ndarray) 
     passes = {name: (rhats[name] <= MAX_RHAT) & (sizes[name] >= MIN_ESS) for name in trace}
     passes["d"] |= ~labelled | np.isnan(sizes["d"])
     if n_draws >= MIN_ESS:
-        passes["d"] |= np.ptp(np.log(halves(trace["d"]).mean(axis=1)), axis=0) <= DIMENSION_BAND
+        means = halves(trace["d"]).mean(axis=1)
+        passes["d"] |= means.max(axis=0) <= DIMENSION_BAND * means.min(axis=0)
     shares = halves(trace["p"]).mean(axis=1)
     variances = (shares * (1 - shares)).mean(axis=0)
-    passes["p"] |= np.ptp(shares, axis=0) ** 2 <= SHARE_BAND**2 * variances
+    passes["p"] |= np.ptp(shares, axis=0) ** 2 <= share_band**2 * variances
     for name, passed in passes.items():
         for k in np.flatnonzero(~passed):
             what = {"d": f"region {k}'s dimension", "p": f"region {k}'s share"}.get(name, name)

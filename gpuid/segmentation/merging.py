@@ -18,7 +18,7 @@ from gpuid.segmentation.components import SMALL_SHARE, Components, find_componen
 from gpuid.segmentation.proposals import Proposal, Proposals
 from gpuid.segmentation.regions import Regions, regions_from
 
-_MIN_ERRORS = 3.0  # standard errors that a gap must span
+_MIN_ERRORS = 2.0  # standard errors that a gap must span
 _SELECTION = 0.7  # the standardised gap to add for each e-fold of size under SMALL_SHARE
 _STEEP = 0.2  # a rise in log d that curvature does not give so close to a point
 _OTHER_THRESHOLDS = (0.6, 1.5)  # between which the gaps of other seeds would lie

@@ -37,6 +37,7 @@ class Model(ABC):
     title: ClassVar[str]
     edge_unit: ClassVar[float]  # the links that an edge of weight 1 counts as
     n_warmup: ClassVar[int]
+    share_band: ClassVar[float]  # within which the chains' shares agree: see `diagnostics`
     quench: ClassVar[tuple[int, ...]] = ()  # inverse temperatures that freeze a restart
     n_turns: ClassVar[int]  # how often each initialisation for a start is tried
     checks_regions: ClassVar[bool] = False  # whether it samples only regions that were chosen
@@ -105,6 +106,7 @@ class Potts(Model):
     name, title = "potts", "default model (potts)"
     edge_unit = 1 / BALANCED_UNIT
     n_warmup = 64  # the starts have settled already
+    share_band = 0.2  # at most the tenth of the labels on which decisions may differ
     quench = (2, 8)  # thermal noise would blur the scores
     n_turns = 1
     checks_regions = True
@@ -140,7 +142,7 @@ class Published(Model):
     name, title = "published", "published model"
     edge_unit = 1
     n_turns = 4  # its posterior has many modes, and no check to guide the chains
-    n_warmup = 256  # the sizes drift slowly toward equal
+    n_warmup, share_band = 256, 0.03  # the sizes drift slowly toward equal
 
     def size_terms(self, sizes: np.ndarray, n: int) -> np.ndarray:
         """What p and Z add, as if neighbours were drawn with replacement."""

@@ -71,7 +71,9 @@ def pool(
         label_d=label_d.mean(axis=(0, 1)),
         agreement=agreement,
         acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),
-        verdict=judge(trace, agreement, np.pad(labelled[order], (0, spare))),
+        verdict=judge(
+            trace, agreement, np.pad(labelled[order], (0, spare)), problem.model.share_band
+        ),
     )
 
 
