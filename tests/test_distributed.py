@@ -1,7 +1,9 @@
 """On a real cluster of processes, every result equals that of one process."""
 
+import gc
 import os
 import signal
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +19,9 @@ da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("dask.distributed")
 psutil = pytest.importorskip("psutil")
 zarr = pytest.importorskip("zarr")
+
+from gpuid.backend.cluster import Workers, constant  # noqa: E402
+from gpuid.neighbors.sources import sharded  # noqa: E402
 
 rng = np.random.default_rng(0)
 X = np.vstack([rng.normal(size=(900, 6)) * [1, 1, 0, 0, 0, 0], rng.normal(9, size=(700, 6))])
@@ -120,32 +125,34 @@ def test_workers_too_small_are_refused_at_once(monkeypatch):
         gpuid.knn(da.from_array(X), 3)
 
 
-class PeakHeld(distributed.WorkerPlugin):
-    """Notes the most bytes of results that a worker has held at once."""
+def test_a_job_holds_two_shards_at_most(tmp_path, monkeypatch):
+    """In this process a shard is freed at once. A worker frees it when the scheduler says so."""
+    held, peaks, join = weakref.WeakValueDictionary(), [], sharded._join
 
-    def setup(self, worker):
-        self.worker, worker.peak_held = worker, 0
+    def joined(*parts):
+        held[len(peaks)] = shard = join(*parts)
+        gc.collect(1)
+        peaks.append(sum(map(len, held.values())))
+        return shard
 
-    def transition(self, *event, **details):
-        # A view of a chunk counts once, as its memory does.
-        held = [value for value in list(self.worker.data.values()) if hasattr(value, "nbytes")]
-        size = sum({array.ctypes.data: array.nbytes for array in held}.values())
-        self.worker.peak_held = max(self.worker.peak_held, size)
+    monkeypatch.setattr(sharded, "_join", joined)
+    gpuid.knn(stored(X, tmp_path), 3, device="cpu")
+    assert len(X) / 4 <= max(peaks) <= len(X) / 2
 
 
-def test_no_worker_holds_all_rows(client, tmp_path):
-    wide = np.tile(X, 50)
-    lazy = stored(wide, tmp_path, (100, 300))
+def test_a_worker_has_one_job_at_a_time(client):
+    under_way, counts = set(), []
 
-    def peak_share():
-        client.register_plugin(PeakHeld(), name="peak")
-        gpuid.knn(lazy, 3, client=client, device="cpu")
-        peaks = client.run(lambda dask_worker: dask_worker.peak_held).values()
-        client.unregister_worker_plugin("peak")
-        return max(peaks) / wide.nbytes
+    def job(number):
+        under_way.add(number)
+        counts.append(len(under_way))
+        yield constant(number)
+        yield constant(number)
+        under_way.remove(number)
 
-    # A worker frees a shard when the scheduler says so, which on a busy machine may be late.
-    assert any(1 / 4 <= peak_share() < 1 for _ in range(5))
+    client.wait_for_workers(2, timeout=120)
+    assert dict(Workers(client).run(map(job, range(8)))) == {number: number for number in range(8)}
+    assert max(counts) == 2
 
 
 def die_at_call(n, counter, value):
@@ -167,8 +174,6 @@ def n_dead(processes):
 
 
 def test_map_spreads_its_items(client):
-    from gpuid.backend.cluster import Workers
-
     workers = Workers(client)
     results = workers.map(
         lambda row, table: (table[row, 0], os.getpid()), range(6), workers.share(X)
