@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuid._validation import as_array, as_matrix, check_shape, is_sparse, row_pieces
-from gpuid.backend import Array, Backend, backend_of, to_host
+from gpuid.backend import CPU, Array, Backend, backend_of, to_host
 from gpuid.neighbors.lists import MISSING, Lists, sorted_lists
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.options import PRECOMPUTED, Data
@@ -16,7 +16,7 @@ from gpuid.neighbors.sources.coordinates import take_rows
 from gpuid.neighbors.window import Window
 
 _SQUARED = "precomputed_squared"
-_TRIANGLE_ROWS = 128
+_SAMPLE = 256  # rows by which an input is checked
 _PLAINLY = 1.25  # times the way round. Squared distances reach 2
 
 
@@ -24,10 +24,12 @@ def precomputed_source(X: Data, metric: Metric, backend: Backend, home: Backend 
     squared = metric.name == _SQUARED
     if is_sparse(X) or isinstance(X, tuple):
         lists = read_lists(X, None, squared)
+        if is_sparse(X):
+            _check_not_weights(to_host(lists.distances[spread(len(lists.distances), _SAMPLE)]))
         return NeighborLists(lists, backend, home or backend_of(lists.indices), metric)
     matrix = _read_matrix(X, None, squared)
     if not squared:
-        _check_triangles(matrix)
+        _check_not_squared(matrix)
     return DistanceMatrix(matrix, backend, home or backend_of(matrix), metric)
 
 
@@ -147,7 +149,11 @@ class NeighborLists(_Precomputed):
         return out
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.full(len(a), np.nan)
+        distances = np.empty(len(a))
+        for piece in row_pieces(len(a), self.lists.indices.shape[1]):
+            indices, known = map(to_host, self.lists.take(self.home.asarray(a[piece])))
+            distances[piece] = np.fmin.reduce(np.where(indices == b[piece, None], known, np.nan), 1)
+        return distances
 
     def search_new(self, X: Data, k: int, rows: np.ndarray | None) -> Lists:
         if self.metric.name not in PRECOMPUTED:
@@ -158,7 +164,7 @@ class NeighborLists(_Precomputed):
         return super().search_new(X, k, rows)
 
 
-def renumbering(n_rows: int, rows: np.ndarray | None, backend: Backend) -> Array:
+def renumbering(n_rows: int, rows: np.ndarray | None, backend: Backend = CPU) -> Array:
     """Each row's place in ``rows``, or -1. The last entry is for the index -1 itself."""
     names = np.full(n_rows + 1, MISSING)
     names[pick(rows, slice(n_rows))] = np.arange(n_rows if rows is None else len(rows))
@@ -243,20 +249,46 @@ def _roots(squares: Array) -> Array:
     return xp.sqrt(xp.maximum(squares.astype(np.float64), 0))
 
 
-def _check_triangles(matrix: Array) -> None:
-    """Refuse a matrix in which, among some rows, several pairs have a far shorter way round."""
-    rows = spread(len(matrix), _TRIANGLE_ROWS)
-    some = backend_of(matrix).asarray(rows)
-    direct = to_host(matrix[some[:, None], some]).astype(np.float64)
-    ways = (direct[:, :, None] + direct).min(axis=1)
-    excess = direct - _PLAINLY * ways - 0.01 * np.median(direct)
-    if np.count_nonzero(excess > 0) >= 6:
-        i, j = np.unravel_index(excess.argmax(), excess.shape)
+def _check_not_weights(values: np.ndarray) -> None:
+    """Refuse the weights of a graph's edges, given some of its rows, which end in infinity."""
+    largest = np.where(np.isfinite(values), values, 0).max(axis=1)
+    if largest.max() <= 1 + 1e-6 and np.mean(largest > 1 - 1e-6) > 0.9:
         raise ValueError(
-            f"the matrix breaks the triangle inequality: rows {rows[i]} and {rows[j]} are "
-            f"{direct[i, j]:.3g} apart, but only {ways[i, j]:.3g} by way of row "
-            f"{rows[(direct[i] + direct[:, j]).argmin()]}. Squared distances and 1 - cosine do "
-            "that, and would halve the dimension: pass those with metric='precomputed_squared'"
+            "the graph's values lie in (0, 1] and its rows reach 1, so they are connectivities and "
+            "not distances. Pass scanpy's obsp['distances'], or kneighbors_graph(mode='distance')"
+        )
+
+
+def _check_not_squared(matrix: Array) -> None:
+    """Refuse a matrix that, among some of its rows, is plainly no metric or holds squares.
+
+    Squared Euclidean distances give a Gram matrix with no negative eigenvalue. So do true metrics
+    such as Manhattan's, but they keep the triangle inequality, and their Gram matrix has full rank.
+    """
+    some = backend_of(matrix).asarray(spread(len(matrix), _SAMPLE))
+    sample = to_host(matrix[some[:, None], some]).astype(np.float64)
+    sample /= sample.max() or 1
+    direct = sample[::2, ::2]
+    ways, slack = (direct[:, :, None] + direct).min(axis=1), 0.01 * np.median(direct)
+    cure = (
+        "would halve the dimension: pass those with metric='precomputed_squared'. To use another "
+        "dissimilarity as it is, pass its square with that metric"
+    )
+    if np.count_nonzero(direct > _PLAINLY * ways + slack) >= 6:
+        raise ValueError(
+            "the matrix breaks the triangle inequality: some rows are much closer by way of a "
+            f"third. Squared distances and 1 - cosine do that, and {cure}"
+        )
+    distinct = ~np.tril(sample <= 1e-5, -1).any(axis=1)
+    centred = sample[distinct][:, distinct]
+    centred = centred - centred.mean(axis=0)
+    eigenvalues = np.linalg.eigvalsh(centred.mean(axis=1, keepdims=True) - centred)
+    noise = 1e-6 * len(centred) ** 0.5  # of entries that were computed in float32
+    is_flat = np.mean(eigenvalues < noise) > 0.1 + 2 / len(centred)
+    if eigenvalues[0] > -noise and (is_flat or (direct > ways + slack).any()):
+        raise ValueError(
+            "the matrix is Euclidean only after a square root. Squared distances and 1 - cosine "
+            f"are, and {cure}"
         )
 
 
