@@ -83,7 +83,7 @@ class TwoNN(_Estimator):
         level: float = 0.95,
         discard: float = 0.1,
         prior: tuple[float, float] = (1.0, 1.0),
-        metric: MetricName = "euclidean",
+        metric: MetricName | None = None,
         period: Period = None,
         exclude_window: Width = None,
         engine: EngineName = "auto",
@@ -106,6 +106,7 @@ class TwoNN(_Estimator):
         *,
         trajectory_lengths: ArrayLike | None = None,
         positions: ArrayLike | None = None,
+        representatives: ArrayLike | None = None,
         client: Cluster = None,
         progress: bool | None = None,
         checkpoint: PathLike | None = None,
@@ -114,6 +115,7 @@ class TwoNN(_Estimator):
         self.result_ = twonn(
             self._checked(X, reset=True), **self.get_params(), positions=positions, client=client,
             trajectory_lengths=trajectory_lengths, progress=progress, checkpoint=checkpoint,
+            representatives=representatives,
         )  # fmt: skip
         self.d_, self.interval_ = self.result_.d, self.result_.interval
         return self
@@ -147,7 +149,7 @@ class Hidalgo(_Estimator):
         model: ModelName = "potts",
         q: int | None = None,
         zeta: float | None = None,
-        metric: MetricName = "euclidean",
+        metric: MetricName | None = None,
         period: Period = None,
         exclude_window: Width = None,
         n_chains: int = 4,
@@ -190,6 +192,7 @@ class Hidalgo(_Estimator):
         *,
         trajectory_lengths: ArrayLike | None = None,
         positions: ArrayLike | None = None,
+        representatives: ArrayLike | None = None,
         client: Cluster = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
@@ -198,7 +201,7 @@ class Hidalgo(_Estimator):
         shared = {f.name: own.pop(f.name) for f in fields(SearchOptions) if f.name in own}
         search = SearchOptions(
             **shared, trajectory_lengths=trajectory_lengths, positions=positions,
-            client=client, checkpoint=checkpoint,
+            representatives=representatives, client=client, checkpoint=checkpoint,
         )  # fmt: skip
         result, self._neighbors = segment(X, Options.checked(**own, search=search))
         self.result_, self.K_, self.d_, self.p_ = result, result.K, result.d, result.p

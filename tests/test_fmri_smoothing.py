@@ -42,10 +42,10 @@ def test_smoothed_noise_is_one_region_and_a_planted_one_is_found(
 
 def test_a_window_alone_would_inflate_the_dimension():
     voxels = read_bold(volume((22, 22, 20), 60, 10))
-    kept = np.unique(voxels.search["positions"].stand_ins)
+    kept = np.unique(voxels.search["representatives"])
     independent = gpuid.twonn(np.random.default_rng(0).permuted(voxels.X[kept], axis=1)).d
     assert gpuid.twonn(voxels.X, **voxels.search).d == pytest.approx(independent, rel=0.2)
-    unthinned = voxels.search | {"positions": np.asarray(voxels.search["positions"])}
+    unthinned = voxels.search | {"representatives": None}
     assert gpuid.twonn(voxels.X, **unthinned).d > 1.5 * independent
 
 

@@ -28,7 +28,7 @@ def test_labels(device, dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("n_values", [3, 10**6])
-def test_lowest_places_go_by_value_and_then_by_place(device, n_values):
-    values = np.random.default_rng(0).integers(n_values, size=600).astype(float)
-    places = reductions.lowest_places(select_backend(device).asarray(values)[::2], 6)
-    np.testing.assert_array_equal(places, np.argsort(values[::2], kind="stable")[:6])
+def test_places_at_ranks(device, n_values):
+    values, ranks = np.random.default_rng(0).integers(n_values, size=600) / 2, np.array([0, 1, 299])
+    places = reductions.places_at_ranks(select_backend(device).asarray(values)[::2], ranks)
+    np.testing.assert_array_equal(values[::2][places], np.sort(values[::2])[ranks])

@@ -135,9 +135,14 @@ def test_data_that_changed_after_the_search_is_not_used():
 def test_settings_cannot_contradict_a_graph():
     graph = knn(gaussian(50, 3), 4, period=3)
     assert distinct_neighbors(graph, 2, metric="periodic", period=[3, 3, 3]).period == 3
-    for keywords in ({"metric": "cosine"}, {"period": 4}, {"exclude_window": 2}):
+    for keywords in (
+        *({"metric": "cosine"}, {"metric": "euclidean"}, {"period": 4}, {"exclude_window": 2}),
+        *({"trajectory_lengths": [20, 30]}, {"representatives": np.arange(50)}),
+    ):
         with pytest.raises(ValueError, match="found with"):
             distinct_neighbors(graph, 2, **keywords)
+    with pytest.raises(ValueError, match="found with exclude_window=3"):
+        distinct_neighbors(knn(gaussian(50, 3), 4, exclude_window=3), 2, exclude_window=0)
 
 
 def test_a_distance_matrix_gives_what_its_data_gives(device):

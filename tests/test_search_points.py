@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.signal import lfilter
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gpuid
 from gpuid import AdjacentRowsWarning, GpuidWarning, knn
-from gpuid._places import ThinnedPositions
 from gpuid.backend import to_host
 from gpuid.neighbors import distinct_neighbors
 from gpuid.neighbors.sources.coordinates import Coordinates
@@ -69,6 +69,15 @@ def test_copies_would_spoil_the_estimate():
 
 def test_copies_nearly_as_far_as_neighbours(twonn):
     assert twonn(np.vstack([X, X[::10].round(1)]))["d"] == pytest.approx(5.1, rel=0.05)
+
+
+@pytest.mark.parametrize(("n", "copies"), [(200, 34), (40, 300)])
+def test_large_groups_of_copies_are_refused(n, copies):
+    groups = shaken(np.pad(gaussian(n, 3), ((0, 0), (0, 9))), copies, 1e-5)
+    with pytest.raises(ValueError, match=r"groups of near-copies.*Keep one row of each"):
+        gpuid.twonn(groups)
+    clusters = shaken(gaussian(n, 3), copies, 0.02)
+    assert gpuid.twonn(clusters).d == pytest.approx(3, rel=0.1)
 
 
 def test_copies_in_every_form_of_input(device):
@@ -163,6 +172,22 @@ def test_rounding_gives_the_right_value_or_an_error(twonn, points, fine, coarse)
         twonn(points.round(coarse))
 
 
+def test_the_cure_that_a_refusal_names_works():
+    rng = np.random.default_rng(0)
+    grams = np.c_[(gaussian(333, 3) * [5, 2, 14]).round(1), 25 * np.rint(30 * X[:333, 0])]
+    with pytest.raises(ValueError, match="--standardize"):
+        gpuid.twonn(grams)
+    assert gpuid.twonn(grams / grams.std(axis=0)).d == pytest.approx(4, rel=0.15)
+    rounded = gaussian(10_000, 3).round(1)
+    with pytest.raises(ValueError, match=r"grid\. Keep more digits, or use a random part"):
+        gpuid.twonn(rounded)
+    assert gpuid.twonn(rounded[:500]).d == pytest.approx(3, rel=0.15)
+    grid = np.indices((40, 40)).reshape(2, -1).T
+    with pytest.raises(ValueError, match="add noise as large as the step"):
+        gpuid.twonn(grid)
+    assert gpuid.twonn(grid + rng.normal(size=grid.shape)).d == pytest.approx(2, rel=0.15)
+
+
 def test_half_precision_is_rounding_too():
     with pytest.raises(ValueError, match="rounded"):
         gpuid.twonn(gaussian(5000, 1).astype("f2"))
@@ -188,7 +213,7 @@ def test_a_column_that_decides_all_distances_is_named(tmp_path, capfd):
         warnings.simplefilter("always")
         _, out, err = samples.command(capfd, "twonn", tmp_path / "X.npy")
     assert "decides all distances" in out + err
-    two_wide = gaussian(1000, 5) * [1, 30_000, 1, 1, 20_000]
+    two_wide = gaussian(1000, 5) * [1, 800, 1, 1, 800]
     assert "2 of the 5 columns decide all distances" in distinct_neighbors(two_wide, 2).notes[0]
     far_apart = gaussian(3000, 4) + np.outer(np.arange(3000) % 3, [1e4, 0, 0, 0])
     assert distinct_neighbors(far_apart, 2).notes == ()
@@ -203,6 +228,33 @@ def test_squared_distances_give_the_dimension_or_an_error(twonn):
         with pytest.raises(ValueError, match="triangle inequality"):
             twonn(matrix, metric="precomputed")
     assert twonn(cdist(points, points, "cityblock"), metric="precomputed")["d"] > 4
+
+
+@pytest.mark.parametrize("n_columns", [20, 100])
+def test_squares_are_refused_in_many_dimensions_and_true_metrics_are_not(n_columns):
+    points = gaussian(300, n_columns)
+    for squares in ("cosine", "sqeuclidean"):
+        matrix = cdist(points, points, squares)
+        with pytest.raises(ValueError, match="precomputed_squared"):
+            gpuid.twonn(matrix.astype("f4"), metric="precomputed")
+        as_it_is = gpuid.twonn(matrix**2, metric="precomputed_squared").d
+        assert as_it_is == pytest.approx(gpuid.twonn(matrix, metric="precomputed_squared").d / 2)
+    for metric in ("euclidean", "cityblock", "chebyshev"):
+        assert gpuid.twonn(cdist(points, points, metric), metric="precomputed").d > 12
+
+
+def test_a_sparse_graph_must_be_declared_and_hold_distances():
+    indices, distances = brute_force(X[:500], 15)
+
+    def graph(values):
+        return csr_array((values.ravel(), indices.ravel(), np.arange(0, values.size + 1, 15)))
+
+    assert gpuid.twonn(graph(distances), metric="precomputed").d == gpuid.twonn(X[:500]).d
+    with pytest.raises(ValueError, match="Pass metric='precomputed' if it holds distances"):
+        gpuid.twonn(graph(distances))
+    assert gpuid.twonn(graph(distances), metric="euclidean").metric == "euclidean"
+    with pytest.raises(ValueError, match="connectivities"):
+        gpuid.twonn(graph(np.exp(distances[:, :1] - distances)), metric="precomputed")
 
 
 def process(n, dimension, correlation_time, passes=1):
@@ -247,7 +299,8 @@ def test_every_way_to_ask_gives_the_same_frames(device):
     found = distinct_neighbors(frames, 2, device=device)
     assert found.are_frames and found.stride > 1 and "stride of" in found.notes[0]
     assert (found.n_repeats, found.n_thinned) == (0, len(frames) - len(found.rows))
-    assert np.abs(to_host(found.rows[found.inverse]) - np.arange(1500)).max() < found.stride
+    nearest = cdist(frames, frames[to_host(found.rows)]).argmin(axis=1)
+    np.testing.assert_array_equal(to_host(found.inverse), nearest)
     for given, keywords in (
         (frames, {"exclude_window": "auto"}),
         ([frames], {}),
@@ -278,7 +331,7 @@ def test_a_graph_of_frames_without_its_data_is_refused(k):
         gpuid.twonn((graph.indices, graph.distances), metric="precomputed")
 
 
-def test_both_searches_of_frames_resume(tmp_path, monkeypatch):
+def test_the_search_of_thinned_frames_resumes(tmp_path, monkeypatch):
     frames, path = process(1500, 8, 6), tmp_path / "checkpoint"
     expected = distinct_neighbors(frames, 2, checkpoint=path)
     search_all = Coordinates.search_all
@@ -291,19 +344,22 @@ def test_both_searches_of_frames_resume(tmp_path, monkeypatch):
     assert_identical(distinct_neighbors(frames, 2, checkpoint=path), expected)
 
 
-def test_thinning_keeps_each_frame_in_its_own_trajectory():
-    lengths = [9001, 2, 5997]
-    found = distinct_neighbors(process(15_000, 4, 10, 3), 2, trajectory_lengths=lengths)
-    run = np.repeat([0, 1, 2], lengths)
+def test_thinning_keeps_a_frame_of_each_trajectory():
+    found = distinct_neighbors(process(15_000, 4, 10, 3), 2, trajectory_lengths=[9001, 2, 5997])
     assert found.stride > 2
-    np.testing.assert_array_equal(run[to_host(found.rows[found.inverse])], run)
+    assert {0, 9001, 9003} <= set(found.rows.tolist())
 
 
-def test_thinned_positions():
-    stand_ins = np.arange(2000) // 2 * 2
-    found = distinct_neighbors(X, 2, positions=ThinnedPositions(np.arange(2000), stand_ins))
-    assert_same(found, brute_force(X[::2], 2))
-    assert (found.n_thinned, found.n_repeats, found.are_frames) == (1000, 0, False)
+def test_given_representatives(device):
+    some, chosen = X[:400], np.arange(400) // 2 * 2
+    for given in (some, knn(some, 2, representatives=chosen)):
+        found = distinct_neighbors(given, 2, representatives=chosen, device=device)
+        assert_same(found, brute_force(some[::2], 2))
+        assert (found.n_thinned, found.n_repeats, found.are_frames) == (200, 0, False)
+        np.testing.assert_array_equal(to_host(found.rows[found.inverse]), chosen)
+    for wrong in (chosen[1:], chosen + 2, np.roll(np.arange(400), 1), chosen / 1):
+        with pytest.raises(ValueError, match="representatives must be"):
+            distinct_neighbors(some, 2, representatives=wrong)
 
 
 @pytest.mark.parametrize("n", [8, 60, 600])
@@ -322,6 +378,15 @@ def test_auto_leaves_slow_moves_between_states_alone(dimension, dwell):
 def test_a_trajectory_that_never_returns_is_refused(twonn):
     with pytest.raises(ValueError, match="too short"):
         twonn(np.cumsum(gaussian(2000, 10), axis=0))
+
+
+def test_two_transitions_are_as_short_as_one():
+    ends = 30 * gaussian(1, 300)
+    runs = [np.linspace(0, 1, 100)[:, None] * ends + 0.4 * gaussian(100, 300, s) for s in (1, 2)]
+    runs[1] += 3
+    for given in (runs[:1], runs):
+        with pytest.raises(ValueError, match="too short"):
+            gpuid.twonn(given, exclude_window="auto")
 
 
 def test_the_tails_of_a_slow_process_are_no_region():

@@ -14,7 +14,6 @@ import gpuid
 PACKAGE = Path(gpuid.__file__).parent
 # A part may import only those before it.
 LAYERS = [
-    "_places",
     *("_extras", "_messages", "backend", "_validation", "_storage", "datasets", "io", "neighbors"),
     *("dimension", "segmentation", "loading", "estimators", "explain", "plots", "workflows"),
     *("cli", "__main__"),

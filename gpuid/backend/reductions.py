@@ -31,12 +31,11 @@ def all_true(mask: Array) -> bool:
     return count_true(mask) == mask.size
 
 
-def lowest_places(values: Array, count: int) -> np.ndarray:
-    """Where the ``count`` lowest of more values lie, lowest first, ties by place. None is NaN."""
+def places_at_ranks(values: Array, ranks: np.ndarray) -> np.ndarray:
+    """Where the values of some rising ranks lie. Of equal values any may be given. None is NaN."""
     if backend_of(values) is not CPU:
-        return to_host(CUDA.xp.argsort(values, kind="stable")[:count])
-    low = np.flatnonzero(values <= np.partition(values, count)[count])
-    return low[values[low].argsort(kind="stable")[:count]]
+        return to_host(CUDA.xp.argsort(values, kind="stable")[CUDA.asarray(ranks)])
+    return np.argsort(values)[ranks]
 
 
 def true_places(mask: Array) -> np.ndarray:

@@ -65,11 +65,12 @@ def local_dimension(
     *,
     n_neighbors: int = 20,
     smoothing: int | Literal["auto"] = "auto",
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -105,7 +106,7 @@ def local_dimension(
     most = _MOST_STEPS if automatic else check_integer("smoothing", smoothing, 0)
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     neighbors = find_distinct(X, check_integer("n_neighbors", n_neighbors, 3), 3, search)
     inverse_d, relative_error, steps = _smoothed(neighbors, most, automatic)

@@ -83,11 +83,12 @@ def decimation(
     min_points: int = 100,
     level: float = 0.95,
     seed: int = 0,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -102,7 +103,7 @@ def decimation(
     check_level(level)
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     neighbors = find_distinct(X, 2, 2, search)
     xp, n = neighbors.backend.xp, len(neighbors.rows)
@@ -111,7 +112,12 @@ def decimation(
     while True:
         distances = xp.concatenate([part.distances for part in parts])
         indices = xp.concatenate([part.indices + i * size for i, part in enumerate(parts)])
-        d, interval = maximum_likelihood(log_ratios(distances), indices, level)
+        weights = None
+        if neighbors.weights is not None:
+            weights = xp.concatenate(
+                [xp.ones(size) if p.weights is None else p.weights for p in parts]
+            )
+        d, interval = maximum_likelihood(log_ratios(distances), indices, weights, level)
         rows.append((float(distances.mean()), d, interval, size, 2))
         size //= 2
         if size < min_points:
@@ -126,11 +132,12 @@ def gride(
     *,
     max_neighbors: int = 64,
     level: float = 0.95,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -147,19 +154,21 @@ def gride(
     check_level(level)
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     neighbors = find_distinct(X, max_neighbors, 2, search)
-    indices, distances = neighbors.indices, neighbors.distances
+    indices, distances, weights = neighbors.indices, neighbors.distances, neighbors.weights
     n, depth = distances.shape
     rows = []
     for k in (2**power for power in range(depth.bit_length() - 1)):
         near, far = distances[:, k - 1], distances[:, 2 * k - 1]
         if k == 1:
-            d, interval = maximum_likelihood(log_ratios(distances), indices, level)
+            d, interval = maximum_likelihood(log_ratios(distances), indices, weights, level)
         else:
             log_mu = neighbors.backend.xp.log(far / near).clip(1e-12, None)
-            d, scores, information = _gride_likelihood(log_mu, k)
+            d, scores, information = _gride_likelihood(
+                log_mu, 1.0 if weights is None else weights, k
+            )
             # Farther pairs mostly correlate negatively, so leaving them out errs on the wide side.
             variance = variance_of_sum(scores, indices[:, :k], distances[:, :k])
             interval = log_normal_interval(d, math.sqrt(variance) / information / d, level)
@@ -167,17 +176,17 @@ def gride(
     return _result("gride", rows)
 
 
-def _gride_likelihood(log_mu: Array, k: int) -> tuple[float, Array, float]:
+def _gride_likelihood(log_mu: Array, weights: Array | float, k: int) -> tuple[float, Array, float]:
     """The best d for the density d (μ^d − 1)^(k−1) / μ^((2k−1)d+1), its scores and information.
 
     The score is convex and falls in d, so Newton's method cannot overshoot from below.
     """
     xp, n = backend_of(log_mu).xp, len(log_mu)
-    d = (n - 1) / (2 * float(log_mu.sum()))  # the score is positive here
+    d = (n - 1) / (2 * float((weights * log_mu).sum()))  # the score is positive here
     while True:
         inside = -xp.expm1(-d * log_mu)
         scores = (n - 1) / (n * d) + (k - 1) * log_mu / inside - (2 * k - 1) * log_mu
-        curvature = (log_mu / inside) ** 2 * (1 - inside)
+        scores, curvature = weights * scores, weights * (log_mu / inside) ** 2 * (1 - inside)
         information = (n - 1) / d**2 + (k - 1) * float(curvature.sum())
         step = float(scores.sum()) / information
         if not step > 1e-10 * d:

@@ -76,11 +76,12 @@ def twonn(
     level: float = 0.95,
     discard: float = 0.1,
     prior: tuple[float, float] = (1.0, 1.0),
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -94,7 +95,7 @@ def twonn(
     Parameters
     ----------
     X : (N, D) array, or what `knn` returns
-        Repeated rows count once.
+        Repeated rows count once. After thinning, a kept row counts for all that it replaces.
     method
         ``"mle"`` is (N − 1) / Σ log μ. ``"fit"`` is the slope of the line through the origin of
         −log(1 − i/N) on the sorted log μ. ``"bayes"`` is the posterior mean.
@@ -119,18 +120,18 @@ def twonn(
         raise ValueError(f"prior must be a positive shape and rate, got {prior}")
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     neighbors = find_distinct(X, 2, 2, search)
     log_mu, indices = log_ratios(neighbors.distances), neighbors.indices
     if method == "fit":
-        d, interval = _linear_fit(log_mu, indices, level, discard)
+        d, interval = _linear_fit(log_mu, indices, neighbors.weights, level, discard)
     elif method == "mle":
-        d, interval = maximum_likelihood(log_mu, indices, level)
+        d, interval = maximum_likelihood(log_mu, indices, neighbors.weights, level)
     else:
-        shape, rate = prior[0] + len(log_mu), prior[1] + float(log_mu.sum())
-        d = shape / rate
-        interval = gamma_interval(shape, rate, variance_inflation(log_mu, indices), level)
+        total, inflation = _total_and_inflation(log_mu, indices, neighbors.weights)
+        shape, rate = prior[0] + len(log_mu), prior[1] + total
+        d, interval = shape / rate, gamma_interval(shape, rate, inflation, level)
     return TwoNNResult(
         d,
         interval,
@@ -146,28 +147,47 @@ def twonn(
     )
 
 
-def maximum_likelihood(log_mu: Array, indices: Array, level: float) -> tuple[float, Interval]:
-    n, total = len(log_mu), float(log_mu.sum())
-    return (n - 1) / total, gamma_interval(n, total, variance_inflation(log_mu, indices), level)
+def maximum_likelihood(
+    log_mu: Array, indices: Array, weights: Array | None, level: float
+) -> tuple[float, Interval]:
+    """``weights`` have mean 1, or are None if all points count alike."""
+    n, (total, inflation) = len(log_mu), _total_and_inflation(log_mu, indices, weights)
+    return (n - 1) / total, gamma_interval(n, total, inflation, level)
 
 
-def fit_coordinates(log_mu: Array) -> tuple[Array, Array]:
-    """The sorted log μ and −log(1 − i/N), for i = 1…N − 1."""
+def _total_and_inflation(
+    log_mu: Array, indices: Array, weights: Array | None
+) -> tuple[float, float]:
+    """The sufficient statistic, and by what factor its variance exceeds that of a plain sum."""
+    total = float((log_mu if weights is None else weights * log_mu).sum())
+    return total, variance_inflation(log_mu, indices) * design_effect(weights)
+
+
+def design_effect(weights: Array | None) -> float:
+    """The factor by which unequal weights with mean 1 raise the variance of a mean."""
+    return 1.0 if weights is None else float((weights * weights).sum()) / len(weights)
+
+
+def fit_coordinates(log_mu: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """The sorted log μ and −log(1 − i/N), for i = 1…N − 1. With weights, i is their sum so far."""
     xp, n = backend_of(log_mu).xp, len(log_mu)
-    return xp.sort(log_mu)[:-1], -xp.log1p(-xp.arange(1, n) / n)
+    ranks = xp.arange(1, n) if weights is None else xp.cumsum(weights[xp.argsort(log_mu)])[:-1]
+    return xp.sort(log_mu)[:-1], -xp.log1p(-ranks / n)
 
 
 def _linear_fit(
-    log_mu: Array, indices: Array, level: float, discard: float
+    log_mu: Array, indices: Array, weights: Array | None, level: float, discard: float
 ) -> tuple[float, Interval]:
     xp, n = backend_of(log_mu).xp, len(log_mu)
     kept = math.floor(n * (1 - discard) + 1e-9)
-    x, y = (values[:kept] for values in fit_coordinates(log_mu))
+    x, y = (values[:kept] for values in fit_coordinates(log_mu, weights))
+    weighted = x if weights is None else x * weights[xp.argsort(log_mu)][: len(x)]
     if not float((x * x).sum()):
         raise ValueError(f"discard={discard} leaves no ratio above 1 among {n} points")
-    d = float((x * y).sum() / (x * x).sum())
+    d = float((weighted * y).sum() / (weighted * x).sum())
     # Sorted values are far from independent, so the usual error of a slope is much too small.
     # This is the first-order effect of each point on log d.
     influence = xp.minimum(d * log_mu, y[-1]) ** 2 / (2 * (y * y).sum())
     variance = n * float(influence.var()) * variance_inflation(influence, indices)
-    return d, log_normal_interval(d, math.sqrt(max(variance, 1 / n)), level)
+    variance = max(variance, 1 / n) * design_effect(weights)
+    return d, log_normal_interval(d, math.sqrt(variance), level)

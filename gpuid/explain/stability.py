@@ -14,6 +14,7 @@ from gpuid._messages import progress_bar, warn
 from gpuid.backend import Array, backend_of, to_host
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.options import SearchOptions
+from gpuid.neighbors.window import TRAJECTORY_GAP
 from gpuid.segmentation.hidalgo import segment
 from gpuid.segmentation.options import Options
 from gpuid.segmentation.result import HidalgoResult
@@ -206,8 +207,8 @@ def _parts(
         for name, part in (parts | {"a random quarter": rows[: len(rows) // 4]}).items():
             yield _in_place(name, np.sort(part), search, neighbors, neighbors.exclude_window)
         return
-    lengths = np.ravel(n if search.trajectory_lengths is None else search.trajectory_lengths)
-    run = np.repeat(np.arange(len(lengths)), lengths)
+    run = to_host(neighbors.window.data)[:, 0] // TRAJECTORY_GAP
+    lengths = np.bincount(run)
     frame = np.arange(n) - (lengths.cumsum() - lengths)[run]
     early = frame < lengths[run] // 2
     chosen = [("the first half", early, 1), ("the second half", ~early, 1)]
@@ -237,7 +238,8 @@ def _in_place(
     """Some of the fitted rows, which keep their times or places."""
     places = to_host(neighbors.window.data) if search.positions is None else search.positions
     positions = np.asarray(places)[rows] if width or search.positions is not None else None
-    own = replace(search, exclude_window=width, trajectory_lengths=None, positions=positions)
+    own = replace(search, exclude_window=width, positions=positions)
+    own = replace(own, trajectory_lengths=None, representatives=None)
     return _Variant(name, rows, own)
 
 

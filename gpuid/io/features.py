@@ -48,6 +48,8 @@ class Features:
         merged = {**self.search, **options}
         if options.get("metric", "periodic") != "periodic" and "period" not in options:
             merged.pop("period", None)
+        if "positions" in options and "representatives" not in options:
+            merged.pop("representatives", None)  # which were chosen on the reader's positions
         return merged
 
     def in_time_if(self, options: Mapping[str, object]) -> Self:

@@ -2,7 +2,8 @@
 
 `knn` and `distinct_neighbors` ask a *source* (coordinates, a distance matrix or ready-made lists)
 for neighbours. For coordinates, an *engine* proposes candidates in low precision, and the *proof*
-ranks them in float64 and searches again wherever it cannot show that none is missing.
+ranks them in float64 and searches again wherever it cannot show that none is missing. For the
+estimators, `selection.select_independent` decides which rows count.
 """
 
 from gpuid.neighbors.distinct import DistinctNeighbors, distinct_neighbors

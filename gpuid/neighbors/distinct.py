@@ -1,6 +1,7 @@
 """`distinct_neighbors`: the one way in which estimators get their neighbours."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +10,11 @@ from gpuid._messages import AdjacentRowsWarning, recording, warn
 from gpuid._storage import Checkpoint, PathLike
 from gpuid._validation import as_array, check_integer, row_pieces
 from gpuid.backend import Array, Backend, Device, on_gpu_of_input, to_host
-from gpuid.neighbors.columns import warn_if_one_decides
+from gpuid.neighbors.frames import Verdict, judge_order
 from gpuid.neighbors.graph import NeighborGraph, reopen
 from gpuid.neighbors.lists import MISSING, Lists
-from gpuid.neighbors.metrics import CHORDS, Metric
-from gpuid.neighbors.near_copies import copies_nearest
+from gpuid.neighbors.metrics import Metric
+from gpuid.neighbors.near_copies import check_no_large_groups, copies_nearest
 from gpuid.neighbors.opening import open_source, open_window
 from gpuid.neighbors.options import (
     PRECOMPUTED,
@@ -25,27 +26,25 @@ from gpuid.neighbors.options import (
     SearchOptions,
     Width,
 )
-from gpuid.neighbors.points import Points, check_enough
 from gpuid.neighbors.rounding import TIE as TIE
-from gpuid.neighbors.rounding import check_not_even, check_rounding_noise, check_ties
+from gpuid.neighbors.rounding import check_continuous
+from gpuid.neighbors.selection import check_enough, select_independent
 from gpuid.neighbors.sources import Source, Watch, is_ragged, pick
 from gpuid.neighbors.sources.precomputed import NeighborLists
-from gpuid.neighbors.time_order import crowd_like_frames
 from gpuid.neighbors.time_spacing import warn_if_clumped
-from gpuid.neighbors.window import Timing, Window
+from gpuid.neighbors.window import Window
 
-_SAMPLE = 256  # rows whose values are looked at
 _QUERY_DEPTH = 12  # neighbours that tell whether a new row is a copy
 
 
 @dataclass(frozen=True, eq=False)
 class DistinctNeighbors:
-    """Neighbours among the n distinct rows of N. All arrays lie on ``backend``."""
+    """Neighbours among the n distinct rows of N. Arrays lie on ``backend``."""
 
     indices: Array  # (n, k) int64
     distances: Array  # (n, k) float64, all positive
     rows: Array  # (n,) the first input row of each
-    inverse: Array  # (N,) the distinct row of each input row
+    representatives: np.ndarray = field(repr=False)  # on the host: see `Sample`, and `inverse`
     order: Array | None  # by locality, as a hint for memory layout: no result may depend on it
     source: Source = field(repr=False)
     window: Window = field(repr=False)
@@ -57,10 +56,22 @@ class DistinctNeighbors:
     # Whether the rows are in time order. Then ``window.data[:, 0]`` is each input row's time.
     are_frames: bool = False
     notes: tuple[str, ...] = ()  # what the search decided or warned of
+    # (n,) with mean 1: how many rows each replaces, where thinning has made that unequal.
+    weights: Array | None = field(default=None, repr=False)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """(N,) the distinct row of each input row. For a thinned frame, that is its nearest."""
+        inverse, source = self.representatives, self.source
+        if self.stride > 1 and len(thinned := np.flatnonzero(inverse == MISSING)):
+            inverse, window = inverse.copy(), Window.itself(source.n_rows)
+            nearest = source.search(1, window, to_host(self.rows), thinned)
+            inverse[thinned] = to_host(complete(nearest, 1, source, window).indices)[:, 0]
+        return self.backend.asarray(inverse)
 
     @property
     def n_repeats(self) -> int:
-        return len(self.inverse) - len(self.rows) - self.n_thinned
+        return len(self.representatives) - len(self.rows) - self.n_thinned
 
     @property
     def backend(self) -> Backend:
@@ -92,12 +103,15 @@ class DistinctNeighbors:
 
     def subset(self, rows: ArrayLike, k: int) -> "DistinctNeighbors":
         """A fresh search among some of the distinct rows, which it holds in rising order."""
-        chosen = to_host(self.rows)[np.unique(to_host(as_array(rows, "rows")))]
+        places = np.unique(to_host(as_array(rows, "rows")))
+        chosen = to_host(self.rows)[places]
         lists = complete(self.source.search(k, self.window, chosen), k, self.source, self.window)
-        own = self.backend.asarray(chosen), self.backend.xp.arange(len(chosen))
+        own = self.backend.asarray(chosen), np.arange(len(chosen))
+        weights = None if self.weights is None else to_host(self.weights)[places]
         return DistinctNeighbors(
-            *lists, *own, None, self.source, self.window, self.stride, are_frames=self.are_frames
-        )
+            *lists, *own, None, self.source, self.window, self.stride,
+            are_frames=self.are_frames, weights=_relative(weights, self.backend),
+        )  # fmt: skip
 
     def query(self, X: Data, k: int) -> Lists:
         """The k nearest distinct rows to each new row. A repeat of one is at distance 0."""
@@ -118,11 +132,12 @@ def distinct_neighbors(
     k: int,
     *,
     min_k: int | None = None,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -139,7 +154,7 @@ def distinct_neighbors(
     min_k = k if min_k is None else min(k, check_integer("min_k", min_k, 1))
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     return find_distinct(X, k, min_k, search)
 
@@ -161,56 +176,43 @@ def _search(
     X: Data, k: int, min_k: int, search: SearchOptions, checkpoint: Checkpoint | None
 ) -> DistinctNeighbors:
     if isinstance(X, NeighborGraph):
-        (source, window, timing, _), found = reopen(X, max(k, 2), search.device)
+        (source, window, dependence, _), found = reopen(X, max(k, 2), search.device)
         watch = Watch(search.progress)
-        if search.exclude_window == "auto" and timing.choose == "if_frames":
-            timing = Timing(True, "always")
-        elif search.exclude_window == 0 and timing.choose == "if_frames":
-            timing = timing._replace(choose="never")
+        if search.exclude_window == "auto" and dependence.choose == "if_frames":
+            dependence = dependence._replace(are_frames=True, choose="always")
+        elif search.exclude_window == 0:
+            dependence = dependence._replace(choose="never")
     else:
         source, found = open_source(X, search, stay=True), None
-        window, timing = open_window(X, source, search)
+        window, dependence = open_window(X, source, search)
         checkpoint = checkpoint or search.open_checkpoint(X, job="distinct_neighbors", k=k)
         watch = Watch(search.progress, checkpoint)
-    points = Points(source, window, found, max(k, 2), min_k, watch)
-    if timing.stand_ins is not None:
-        stand_ins = points.inverse[timing.stand_ins]
-        leaders = stand_ins[pick(points.rows, slice(None))]
-        leaders[stand_ins] = stand_ins  # a point stays if any of its copies is kept
-        points.thin(leaders, window)
 
-    are_frames = timing.are_frames or (timing.choose == "if_frames" and points.look_like_frames())
-    stride = points.space_out() if are_frames and timing.choose != "never" else 1
-    found, window, rows = points.neighbors(), points.window, points.rows
-    lists = complete(found.lists, min_k, source, window)
+    sample = select_independent(source, window, dependence, found, max(k, 2), min_k, watch)
+    assert sample.found
+    (lists, order, recall), window, rows = sample.found, sample.window, sample.rows
+    lists = complete(lists, min_k, source, window)
     if lists.indices.shape[1] >= 2:
-        d = check_ties(lists)
-        _check_values(source, lists, window, rows)
-        if timing.choose != "never" and source.n_features:
-            check_not_even(d, len(points), source.n_features)
-        elif timing.choose == "never" and search.positions is None and timing.stand_ins is None:
+        check_continuous(source, lists, window, rows, may_be_path=dependence.choose == "never")
+        check_no_large_groups(source, lists, rows)
+        if dependence.choose == "never" and search.positions is None and not sample.n_thinned:
             _warn_if_too_close(source, lists, window, rows)
 
-    own = source.home.asarray(pick(rows, np.arange(len(points))))
-    inverse = source.home.asarray(points.inverse)
-    order = None if found.order is None else source.home.asarray(found.order)
-    recall = X.recall if isinstance(X, NeighborGraph) and found.recall is None else found.recall
+    home, kept = source.home, pick(rows, np.arange(len(sample)))
+    recall = X.recall if isinstance(X, NeighborGraph) and recall is None else recall
     return DistinctNeighbors(
-        *lists.first(k), own, inverse, order, source, window,
-        stride, points.n_thinned, recall, are_frames,
+        *lists.first(k), home.asarray(kept), sample.representatives,
+        None if order is None else home.asarray(order), source, window,
+        sample.stride, sample.n_thinned, recall, sample.are_frames,
+        weights=None if sample.weights is None else _relative(sample.weights[kept], home),
     )  # fmt: skip
 
 
-def _check_values(source: Source, lists: Lists, window: Window, rows: np.ndarray | None) -> None:
-    """Refuse rounding that decides the result, and tell of a column that does."""
-    n = len(lists.indices)
-    if source.has_values and source.metric.name not in CHORDS:
-        step = -(-n // _SAMPLE)
-        places = np.c_[np.arange(0, n, step), to_host(lists.indices[::step, :2])[:, 0]]
-        np.random.default_rng(0).shuffle(places)  # of very wide rows only the first few are read
-        _, pairs = next(source.values_in_pieces(pick(rows, places)))
-        check_rounding_noise(source, window, rows, n, pairs)
-        warn_if_one_decides(pairs[:, 0], source.metric.periods)
+def _relative(weights: np.ndarray | None, backend: Backend) -> Array | None:
+    """Weights with mean 1, or None if they are equal."""
+    if weights is None or weights.min() == weights.max():
+        return None
+    return backend.asarray(weights / weights.mean())
 
 
 def _warn_if_too_close(
@@ -219,7 +221,7 @@ def _warn_if_too_close(
     """For a window that the user has set."""
     if window.width and window.data.shape[1] == 1:
         warn_if_clumped(lists.indices, window.data[pick(rows, slice(None)), 0])
-    elif not window.width and crowd_like_frames(source, lists, window, rows):
+    elif not window.width and judge_order(source, window, rows) is not Verdict.INDEPENDENT:
         warn(
             "the rows are closely spaced frames, so with exclude_window=0 the dimension is that of "
             "their path. Leave exclude_window unset for that of the space which it explores",
@@ -229,24 +231,34 @@ def _warn_if_too_close(
 
 def _check_agrees(given: NeighborGraph | DistinctNeighbors, search: SearchOptions) -> None:
     """Settings come with the graph, so others may only repeat them."""
-    metric, period, exclude_window = search.metric, search.period, search.exclude_window
+    metric: str | None = search.metric
+    period, exclude_window = search.period, search.exclude_window
     if period is not None and given.n_features:
-        period = Metric.resolve(metric, period, given.n_features).period
+        resolved = Metric.resolve(search.metric_name, period, given.n_features)
+        metric, period = resolved.name, resolved.period
     for name, value, unset in (
-        ("metric", metric, ("euclidean", *PRECOMPUTED)),
+        ("metric", metric, (None, *PRECOMPUTED)),
         ("period", period, (None,)),
-        ("exclude_window", exclude_window, (None, 0, "auto")),
+        ("exclude_window", exclude_window, (None, "auto")),
     ):
         if value not in (*unset, getattr(given, name)):
             raise ValueError(
                 f"{name}={value!r}, but these neighbours were found with "
                 f"{name}={getattr(given, name)!r}: pass it to knn instead"
             )
+    if isinstance(given, NeighborGraph) and given.origin:
+        known = given.origin.dependence
+        for name, is_known in (
+            ("trajectory_lengths", known.has_lengths),
+            ("representatives", known.representatives is not None),
+        ):
+            if getattr(search, name) is not None and not is_known:
+                raise ValueError(f"these neighbours were found without {name}: pass them to knn")
 
 
 def _resized(given: DistinctNeighbors, k: int, min_k: int) -> DistinctNeighbors:
     lists = Lists(given.indices, given.distances)
-    check_enough(len(given.rows), len(given.inverse), min_k)
+    check_enough(len(given.rows), len(given.representatives), min_k)
     if lists.indices.shape[1] < min(k, len(given.rows) - 1):
         lists = given.source.search(min(k, len(given.rows) - 1), given.window, to_host(given.rows))
         lists = complete(lists, min_k, given.source, given.window)

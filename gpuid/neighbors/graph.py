@@ -11,7 +11,7 @@ from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.sources import Found, Source
 from gpuid.neighbors.sources.precomputed import NeighborLists, read_lists
-from gpuid.neighbors.window import Timing, Window, row_positions
+from gpuid.neighbors.window import Dependence, Window, row_positions
 
 
 class Origin(NamedTuple):
@@ -19,7 +19,7 @@ class Origin(NamedTuple):
 
     source: Source
     window: Window
-    timing: Timing
+    dependence: Dependence
     order: np.ndarray | None = None
 
 
@@ -82,5 +82,5 @@ def reopen(graph: NeighborGraph, k: int, device: Device) -> tuple[Origin, Found 
     source = NeighborLists(lists, backend, backend, metric, graph.engine, graph.n_features)
     # The graph has applied its window already, and these positions leave out nothing more.
     positions = row_positions(n) * (graph.exclude_window + 1)
-    timing = Timing(choose="never" if graph.exclude_window else "if_frames")
-    return Origin(source, Window.among(positions, graph.exclude_window), timing), None
+    dependence = Dependence(choose="never" if graph.exclude_window else "if_frames")
+    return Origin(source, Window.among(positions, graph.exclude_window), dependence), None

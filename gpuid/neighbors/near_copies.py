@@ -11,11 +11,12 @@ import numpy as np
 
 from gpuid._validation import row_pieces
 from gpuid.backend import Array, backend_of, to_host
-from gpuid.backend.reductions import lowest_places, true_places
+from gpuid.backend.reductions import places_at_ranks, true_places
 from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.repeats import differ_by_rounding, group_leaders
-from gpuid.neighbors.sources import Source, pick
-from gpuid.neighbors.window import Window, row_positions
+from gpuid.neighbors.sources import Source, pick, spread
+from gpuid.neighbors.sources.precomputed import NeighborLists
+from gpuid.neighbors.window import Window
 
 DEPTH = 48  # neighbours that are read to judge a row
 _MOST_COPIES = 32  # more are only known by their last bits
@@ -23,8 +24,9 @@ _LEAST_GAP = 3.0  # for each copy, so that small clusters of real points stay
 _MOST_DIMENSION = 4.0  # that a gap is judged by, shared among the copies
 _FALSE_ALARM = 1e-4
 _FALSE_SHARE = 0.05  # of the rows that are taken for copies
-_SUSPECTS = 6  # of each kind, among all rows, among every 16th, and so on
-_PROBES = 32
+_SUSPECTS = 6  # for each score and stride
+_QUERIES = 32
+_THINNING = 8
 
 
 class Gaps(NamedTuple):
@@ -47,14 +49,14 @@ def copy_leaders(
     if k < 2 or math.isinf(float(first.max())):
         return None
     second = lists.distances[:, 1].copy()
-    scores = [first / second, second]
+    scores = [first / second, second + 1e-9 * first]  # two rows may share their second distance
     if k > 2:
         scores.append(second / backend_of(second).xp.minimum(lists.distances[:, -1], 1e300))
     seen = _survey(source, rows, n, scores)
     if seen is None:
         return None
     if window.width:  # which may hide a row's copies
-        lists = source.search(2, _no_window(source), rows)
+        lists = source.search(2, Window.itself(source.n_rows), rows)
     nearest = to_host(lists.distances[:, :2])
     reach = 2 * seen.radius[seen.size > 1].max(initial=0)
     suspects = (_LEAST_GAP * nearest[:, 0] < nearest[:, 1]) | (nearest[:, 1] <= reach)
@@ -63,7 +65,36 @@ def copy_leaders(
 
 def copies_are_common(source: Source, rows: np.ndarray | None, n: int) -> bool:
     """Whether a few rows show copies, before there is any search of them all."""
-    return _survey(source, rows, n, [], 8 * _PROBES) is not None
+    places = spread(n, 8 * _QUERIES)
+    gaps, _ = _examine(source, rows, n, places)
+    return bool(_beyond_chance(gaps.chance, gaps.size, len(places)).any())
+
+
+def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None) -> None:
+    """Refuse rows that mostly come in groups of copies too large to merge.
+
+    In a random part of the rows the groups are small, and so their gaps come into view.
+    """
+    n, rng = len(lists.indices), np.random.default_rng(0)
+    if n < 20 * _MOST_COPIES or isinstance(source, NeighborLists):
+        return
+    queries = np.sort(rng.choice(n, _QUERIES, replace=False))
+    nearest = np.median(to_host(lists.distances.take(source.home.asarray(queries), axis=0))[:, 0])
+    queries = pick(rows, queries)
+    if _LEAST_GAP * _MOST_COPIES * nearest > np.median(source.between(queries, queries[::-1])):
+        return  # such gaps would be wider than the data
+    for thinning in _THINNING ** np.arange(1, int(math.log(n / DEPTH, _THINNING)) + 1):
+        part = pick(rows, np.sort(rng.choice(n, n // thinning, replace=False)))
+        found = source.search(DEPTH, Window.itself(source.n_rows), part, queries)
+        most = min(_MOST_COPIES, len(part) // 20)
+        gaps = np.diff(np.log(to_host(found.distances)[:, : most + 1]), axis=1)
+        n_copies = np.maximum(thinning * np.arange(1, most + 1), _MOST_COPIES)
+        if (gaps > np.log(_LEAST_GAP * n_copies)).any(axis=1).mean() > 0.5:
+            raise ValueError(
+                "most rows lie in large groups of near-copies, which are about "
+                f"{nearest:.2g} apart, so the dimension would be that of their noise. "
+                "Keep one row of each group, or pass the groups' means"
+            )
 
 
 def copies_nearest(distances: np.ndarray) -> np.ndarray:
@@ -97,19 +128,26 @@ def _sum_of_next(values: np.ndarray, count: int) -> np.ndarray:
     return sums[:, np.minimum(np.arange(width) + count, width - 1)] - sums
 
 
-def _survey(
-    source: Source, rows: np.ndarray | None, n: int, scores: list[Array], probes: int = _PROBES
-) -> Gaps | None:
-    """The copies among a few rows, if any: evenly spread rows, and those with the lowest scores."""
-    strides, sample = [max(1, n // probes)], [np.arange(0, n, max(1, n // probes))]
-    for stride in (16**power for power in range(math.ceil(math.log(strides[0], 16)))):
-        strides.append(stride)
-        sample += [stride * lowest_places(s[::stride], _SUSPECTS) for s in scores]
-    places = np.unique(np.concatenate(sample))
+def _survey(source: Source, rows: np.ndarray | None, n: int, scores: list[Array]) -> Gaps | None:
+    """The copies among a few rows, if any.
+
+    The rows are chosen by the ranks of their scores, so that their order does not matter: the
+    lowest ranks, the lowest multiples of 16, of 256 and so on, and ranks that are evenly spread.
+    """
+    widest = max(1, n // _QUERIES)
+    strides = [16**power for power in range(math.ceil(math.log(widest, 16)))]
+    levels = {stride: stride * np.arange(1, _SUSPECTS + 1) - 1 for stride in strides}
+    levels[widest] = np.arange(widest // 2, n, widest)
+    ranks = np.unique(np.concatenate(list(levels.values())))
+    ranks = ranks[ranks < n]
+    chosen = np.array([places_at_ranks(score, ranks) for score in scores])
+    samples = {stride: chosen[:, np.isin(ranks, own)] for stride, own in levels.items()}
+    samples[widest] = samples[widest][0]
+    places = np.unique(np.concatenate([own.ravel() for own in samples.values()]))
     gaps, _ = _examine(source, rows, n, places)
     copies = np.zeros(len(places), bool)
-    for stride in strides:
-        among = places % stride == 0
+    for stride, own in samples.items():
+        among = np.isin(places, own)
         copies[among] |= _beyond_chance(gaps.chance[among], gaps.size[among], -(-n // stride))
     return Gaps(*(part[copies] for part in gaps)) if copies.any() else None
 
@@ -118,7 +156,7 @@ def _examine(
     source: Source, rows: np.ndarray | None, n: int, places: np.ndarray
 ) -> tuple[Gaps, np.ndarray]:
     """The gaps of some rows, and their neighbours."""
-    lists = source.search(DEPTH, _no_window(source), rows, pick(rows, places))
+    lists = source.search(DEPTH, Window.itself(source.n_rows), rows, pick(rows, places))
     indices, distances = map(to_host, lists)
     most = min(_MOST_COPIES, max(2, n // 20))
     gaps = widest_gaps(distances, most)
@@ -189,7 +227,3 @@ def _last_bits_apart(
     for piece, ends in source.values_in_pieces(pick(rows, np.stack([a, b], axis=1))):
         alike[piece] = differ_by_rounding(ends[:, 0], ends[:, 1], source.metric, leeway)
     return alike
-
-
-def _no_window(source: Source) -> Window:
-    return Window.among(row_positions(source.n_rows), 0)

@@ -28,11 +28,12 @@ def knn(
     X: Data,
     k: int,
     *,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -49,10 +50,10 @@ def knn(
     k : int
         Neighbours for each row, not counting itself.
     metric : str
-        "euclidean", "periodic", or "cosine" or "correlation", which give chord distances,
-        sqrt(2 - 2 similarity). With "precomputed", ``X`` is an (N, N) matrix, a sparse graph, or
-        a tuple ``(indices, distances)``. "precomputed_squared" takes the same forms with squared
-        distances, or with 1 - cosine.
+        "euclidean" (the default), "periodic", or "cosine" or "correlation", which give chord
+        distances, sqrt(2 - 2 similarity). With "precomputed", ``X`` is an (N, N) matrix, a sparse
+        graph, or a tuple ``(indices, distances)``. "precomputed_squared" takes the same forms with
+        squared distances, or with 1 - cosine.
     period : float or (D,) sequence
         For "periodic". None, 0 or infinity marks a column that is not periodic.
     exclude_window : int or "auto"
@@ -63,6 +64,9 @@ def knn(
     positions : (N, axes) integers
         Measure the window on these instead of row numbers, as for the voxels of a scan: a pair is
         left out if it is within the window on every axis.
+    representatives : (N,) row numbers
+        For each row, the row that estimators fit in its place, and whose result it gets. `knn`
+        itself searches all rows, and its graph passes these on.
     engine : {"auto", "builtin", "faiss", "approximate"}
         All but the last give the same result. "approximate" reports its ``recall``.
     device : {"auto", "cpu", "cuda"}
@@ -86,13 +90,13 @@ def knn(
     k = check_integer("k", k, 1)
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     source = open_source(X, search, stay=False)
     if k >= source.n_rows:
         raise ValueError(f"k={k} neighbours need at least {k + 1} rows, got {source.n_rows}")
-    window, timing = open_window(X, source, search)
-    if timing.choose == "always":
+    window, dependence = open_window(X, source, search)
+    if dependence.choose == "always":
         window = Window.among(window.data, choose_window(source, window.data))
         note(f"exclude_window='auto' chose a window of {window.width} rows.")
     watch = Watch(progress, search.open_checkpoint(X, job="knn", k=k))
@@ -110,5 +114,5 @@ def knn(
         engine=source.engine,
         n_features=source.n_features,
         recall=recall,
-        origin=Origin(source, window, timing, order),
+        origin=Origin(source, window, dependence, order),
     )

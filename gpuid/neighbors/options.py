@@ -28,9 +28,9 @@ Cluster: TypeAlias = "Client | None"
 
 @dataclass(frozen=True, eq=False)
 class SearchOptions:
-    """The keywords of `knn`, in its order."""
+    """The keywords of `knn`."""
 
-    metric: MetricName = "euclidean"
+    metric: MetricName | None = None
     period: Period = None
     exclude_window: Width = None
     trajectory_lengths: ArrayLike | None = None
@@ -40,6 +40,12 @@ class SearchOptions:
     client: Cluster = None
     progress: bool | None = None
     checkpoint: PathLike | None = None
+    representatives: ArrayLike | None = None
+
+    @property
+    def metric_name(self) -> MetricName:
+        """The metric of a new search. A graph brings its own, unless ``metric`` is set."""
+        return "euclidean" if self.metric is None else self.metric
 
     def lengths(self, X: Data) -> ArrayLike | None:
         """The rows of each trajectory: as given, or those of a list of arrays."""
@@ -52,8 +58,9 @@ class SearchOptions:
         if self.checkpoint is None:
             return Checkpoint.open(None, X, {})
         places = {"trajectory_lengths": self.lengths(X), "positions": self.positions}
+        places["representatives"] = self.representatives
         identity = {
-            "metric": self.metric,
+            "metric": self.metric_name,
             "period": self.period,
             "exclude_window": self.exclude_window,
             **{name: value is not None and fingerprint(value) for name, value in places.items()},

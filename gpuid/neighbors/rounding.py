@@ -1,12 +1,16 @@
 """Refuse data whose values are too coarse for the distances between its neighbours."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from gpuid.backend import Array, backend_of, to_host
-from gpuid.backend.reductions import count_true
+from gpuid.backend import backend_of, to_host
+from gpuid.backend.reductions import count_true, places_at_ranks
+from gpuid.neighbors.columns import spread_unequally, warn_if_few_decide
 from gpuid.neighbors.lists import Lists
-from gpuid.neighbors.metrics import wrapped
-from gpuid.neighbors.sources import Source, pick
+from gpuid.neighbors.metrics import CHORDS, wrapped
+from gpuid.neighbors.repeats import row_hashes
+from gpuid.neighbors.sources import Source, pick, spread
 from gpuid.neighbors.window import Window
 
 TIE = 1e-3  # r2 / r1 - 1, or log mu, under this is a tie, blurred by the data's rounding at most
@@ -16,25 +20,58 @@ _TIED = 0.013  # the share of ties, over d squared
 _AFAR = 4.0  # times its neighbour's own distances
 _NOISE = 0.003  # rounding's share of a squared distance, under which not even a curve cares
 _RISE = 0.06
-_PROBES = (128, 512, 2000)  # the first clear most data
+_QUERIES = (128, 512, 2000)  # the first clear most data
 _DEPTH = 24
-_ADVICE = "Keep more digits, or use fewer rows, so that neighbours lie farther apart"
+_SAMPLE = 256  # rows whose values are looked at
+_FEWER_ROWS = "Keep more digits, or use a random part of the rows, so that they lie farther apart"
+_ADD_NOISE = (
+    "The method needs points that were drawn at random: add noise as large as the step between "
+    "neighbours, and read the dimension at larger scales with gride"
+)
+_STANDARDISE = (
+    "The widest columns decide the distances, so standardise them (--standardize) if their units "
+    "differ. If they do not: "
+)
 
 
-def check_not_a_grid(first: Array, second: Array, tolerance: float = TIE) -> None:
-    """``first`` and ``second`` are each row's two nearest distances."""
-    share = count_true(second <= (1 + tolerance) * first) / len(first)
-    if share > 0.5:
-        raise ValueError(
-            f"ties: for {share:.0%} of the points the two nearest neighbours are equally far. The "
-            "data lies on a grid or takes few values, and the method needs continuous values"
-        )
+def check_continuous(
+    source: Source, lists: Lists, window: Window, rows: np.ndarray | None, may_be_path: bool
+) -> None:
+    """Refuse ties and rounding that would decide the result, and tell of columns that do.
+
+    With ``may_be_path``, the user has set the window, and even steps along a path are no fault.
+    """
+    n, periods, pairs = len(lists.indices), source.metric.periods, None
+    if source.has_values and source.metric.name not in CHORDS:
+        # Taken by their distances, the rows are the same in any order.
+        own = places_at_ranks(lists.distances[:, 1].copy(), spread(n, _SAMPLE))
+        places = np.c_[own, to_host(lists.indices.take(source.home.asarray(own), axis=0))[:, 0]]
+        np.random.default_rng(0).shuffle(places)  # of very wide rows only the first few are read
+        _, pairs = next(source.values_in_pieces(pick(rows, places)))
+    fault = _tie_fault(lists, None if may_be_path else source.n_features)
+    if pairs is not None:
+        fault = fault or _rounding_fault(source, window, rows, n, pairs)
+    if fault:
+        is_unequal = pairs is not None and spread_unequally(pairs[:, 0], periods)
+        raise ValueError(f"{fault.cause}. {_STANDARDISE * is_unequal}{fault.cure}")
+    if pairs is not None:
+        warn_if_few_decide(pairs[:, 0], periods)
 
 
-def check_ties(lists: Lists) -> float:
-    """Refuse a grid, and rounding that leaves no room for close pairs. Gives all rows' d."""
+class _Fault(NamedTuple):
+    cause: str
+    cure: str
+
+
+def _tie_fault(lists: Lists, n_features: int | None) -> _Fault | None:
+    """A grid, with or without a little noise, or rounding that leaves no room for close pairs."""
     first, second = (lists.distances[:, rank].copy() for rank in (0, 1))
-    check_not_a_grid(first, second)
+    if (share := count_true(second <= (1 + TIE) * first) / len(first)) > 0.5:
+        return _Fault(
+            f"ties: for {share:.0%} of the points the two nearest neighbours are equally far, so "
+            "the data lies on a grid or takes few values",
+            _ADD_NOISE,
+        )
     log_mu, n, least = backend_of(first).xp.log(second / first), len(first), float(first.min())
     d = overall = n / float(log_mu.sum())
     tied = count_true(log_mu <= TIE)
@@ -47,27 +84,24 @@ def check_ties(lists: Lists) -> float:
         (tied, _TIED * d**2 + TIE * d, "the two nearest neighbours are equally far"),
     ):
         if count - 3 * count**0.5 > limit * n:
-            raise ValueError(
+            return _Fault(
                 f"ties: for {count / n:.0%} of the points {what}, which would inflate the "
-                f"dimension. The values are rounded too coarsely, or lie on a grid. {_ADVICE}"
+                "dimension. The values are rounded too coarsely, or lie on a grid",
+                _FEWER_ROWS,
             )
-    return overall
-
-
-def check_not_even(d: float, n: int, n_features: int) -> None:
-    """Refuse points that keep their distance, as on a grid with a little noise."""
-    if d * (1 - 4 / n**0.5) > 1.5 * n_features:
-        raise ValueError(
-            f"ties: the two nearest neighbours are so alike in distance that d would be {d:.1f}, "
-            f"in {n_features} columns. The points are evenly spaced, and the method needs points "
-            "that were drawn at random"
+    if n_features and overall * (1 - 4 / n**0.5) > 1.5 * n_features:
+        return _Fault(
+            "ties: the points are evenly spaced. The two nearest neighbours are so alike in "
+            f"distance that d would be {overall:.1f}, in {n_features} columns",
+            _ADD_NOISE,
         )
+    return None
 
 
-def check_rounding_noise(
+def _rounding_fault(
     source: Source, window: Window, rows: np.ndarray | None, n: int, pairs: np.ndarray
-) -> None:
-    """Refuse data whose dimension rises if as much noise is added as its rounding has added.
+) -> _Fault | None:
+    """Whether the dimension rises if as much noise is added as rounding has added.
 
     Rounding lifts a manifold into all columns, with no ties if they are many. ``pairs`` holds the
     (m, 2, D) values of some rows and of their nearest neighbours.
@@ -78,42 +112,51 @@ def check_rounding_noise(
     if not unit or ((steps / unit) ** 2).sum() / 6 <= _NOISE * np.median(
         ((apart / unit) ** 2).sum(axis=1)
     ):
-        return
-    for n_probes in _PROBES:
+        return None
+    for n_queries in _QUERIES:
         rng = np.random.default_rng(0)
-        probes = pick(rows, np.sort(rng.choice(n, min(n, n_probes), replace=False)))
-        plain, shaken = _log_ratios(source, window, rows, probes, steps, rng)
+        queries = pick(rows, np.sort(rng.choice(n, min(n, n_queries), replace=False)))
+        plain, shaken = _log_ratios(source, window, rows, queries, steps)
         excess = (plain - shaken).mean() - _RISE * shaken.mean()
-        error = (plain - shaken).std() / len(probes) ** 0.5
+        error = (plain - shaken).std() / len(queries) ** 0.5
         if excess < -2.5 * error:
-            return
-    if excess > 2 * error:
-        raise ValueError(
-            f"the values are rounded, to steps of up to {steps.max():.3g}, and at the distance "
-            f"between neighbours that is noise which would inflate the dimension. {_ADVICE}"
-        )
+            return None
+    if excess <= 2 * error:
+        return None
+    return _Fault(
+        f"the values are rounded, to steps of up to {steps.max():.3g}, and at the distance "
+        "between neighbours that is noise which would inflate the dimension",
+        _FEWER_ROWS,
+    )
 
 
 def _log_ratios(
     source: Source,
     window: Window,
     rows: np.ndarray | None,
-    probes: np.ndarray,
+    queries: np.ndarray,
     steps: np.ndarray,
-    rng: np.random.Generator,
 ) -> np.ndarray:
-    """(2, probe) log mu: as it is, and with each value moved by up to half of its step."""
-    indices = to_host(source.search(_DEPTH, window, rows, probes).indices)
+    """(2, query) log mu: as it is, and with each value moved by up to half of its step."""
+    indices = to_host(source.search(_DEPTH, window, rows, queries).indices)
     indices = indices[:, : (indices >= 0).sum(axis=1).min()]
-    log_mu = np.empty((2, len(probes)))
-    for piece, values in source.values_in_pieces(np.c_[probes, pick(rows, indices)]):
+    log_mu = np.empty((2, len(queries)))
+    for piece, values in source.values_in_pieces(np.c_[queries, pick(rows, indices)]):
         varies = (values != values[:, :1]).any(axis=1, keepdims=True)
-        noise = varies * steps * rng.uniform(-0.5, 0.5, values.shape)
+        noise = varies * steps * _dither(values)
         for out, moved in zip(log_mu, (values.astype(np.float64), values + noise), strict=True):
             offsets = wrapped(moved[:, 1:] - moved[:, :1], source.metric.periods) / steps.max()
             squares = np.sort(np.einsum("pnc,pnc->pn", offsets, offsets), axis=1)
             out[piece] = np.log(squares[:, 1] / squares[:, 0]) / 2
     return log_mu
+
+
+def _dither(values: np.ndarray) -> np.ndarray:
+    """Uniform noise from -0.5 to 0.5 that follows from each row's values, and not its place."""
+    n_columns = values.shape[-1]
+    factors = np.random.default_rng(0).integers(2**64, size=n_columns, dtype=np.uint64) | 1
+    hashes = row_hashes(values.reshape(-1, n_columns)).reshape(*values.shape[:-1], 1)
+    return hashes * factors / 2**64 - 0.5
 
 
 def _grid_steps(values: np.ndarray, apart: np.ndarray) -> np.ndarray:

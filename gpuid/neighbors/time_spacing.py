@@ -13,11 +13,12 @@ import numpy as np
 
 from gpuid._messages import AdjacentRowsWarning, warn
 from gpuid.backend import Array, to_host
+from gpuid.neighbors.frames import Triangles
 from gpuid.neighbors.lists import MISSING
 from gpuid.neighbors.sources import Source, pick, spread
 from gpuid.neighbors.window import TRAJECTORY_GAP, Window
 
-_PROBES = 2000
+_QUERIES = 2000
 _DEPTH = 32  # neighbours that one search fetches for each probe
 _CROWDED = 0.03  # the share of neighbours just past the window, beyond the next octave's, to allow
 _CLUMPED = 0.1  # the share of rows with consecutive neighbours that raises d by about 5%
@@ -32,10 +33,10 @@ _FEWEST_FRAMES = 100
 class Spacing(NamedTuple):
     window: int
     stride: int
-    leaders: np.ndarray  # for each row, the place of the kept row that stands for it
+    kept: np.ndarray  # the places of every stride-th frame of each trajectory
 
 
-class _Probes(NamedTuple):
+class _Neighbors(NamedTuple):
     """The two nearest neighbours of some frames, outside a window."""
 
     width: int
@@ -44,7 +45,7 @@ class _Probes(NamedTuple):
     reach: np.ndarray  # (m,) the distance to the second
 
 
-class _Memory(NamedTuple):
+class _TimeScales(NamedTuple):
     """The lags up to which a trajectory behaves in some way."""
 
     flow: int  # it goes straight on
@@ -54,41 +55,40 @@ class _Memory(NamedTuple):
 
 def choose_window(source: Source, positions: np.ndarray) -> int:
     """The least window that makes frames look independent, with none of them left out."""
-    memory = _memory(source, positions[:, 0], None)
-    widest = min(memory.reach, source.n_rows // 8)
-    return _widen(source, positions, None, 1, widest, memory).width if widest else 0
+    scales = _time_scales(source, positions[:, 0], None)
+    widest = min(scales.reach, source.n_rows // 8)
+    return _widen(source, positions, None, 1, widest, scales).width if widest else 0
 
 
-def choose_spacing(source: Source, positions: np.ndarray, rows: np.ndarray | None) -> Spacing:
-    """The least stride, and with it the least window, that make frames look independent."""
+def choose_spacing(
+    source: Source, positions: np.ndarray, rows: np.ndarray | None
+) -> Spacing | None:
+    """The least stride, and with it the least window, that make frames look independent.
+
+    None means that the trajectories are too short for any.
+    """
     times, stride = positions[pick(rows, slice(None)), 0], 1
-    memory = _memory(source, times, rows)
+    scales, runs = _time_scales(source, times, rows), times // TRAJECTORY_GAP
+    frame_numbers = np.arange(len(times)) - np.searchsorted(runs, runs)
     while True:
-        leaders = _nearest_kept(times, stride)
-        kept = np.flatnonzero(leaders == np.arange(len(times)))
-        if stride > memory.reach:
-            return Spacing(stride - 1, stride, leaders)
+        kept = np.flatnonzero(frame_numbers % stride == 0)
+        if stride > scales.reach:
+            return Spacing(stride - 1, stride, kept)
         chosen = rows if stride == 1 else pick(rows, kept)
-        widest = min(memory.reach, (_WIDEST + 1) * stride - 1)
-        probes = _widen(source, positions, chosen, stride, widest, memory)
-        is_wide_enough = probes.settled or probes.width >= memory.reach
-        if is_wide_enough and not _need_thinning(probes, stride, memory):
+        widest = min(scales.reach, (_WIDEST + 1) * stride - 1)
+        nearest = _widen(source, positions, chosen, stride, widest, scales)
+        is_wide_enough = nearest.settled or nearest.width >= scales.reach
+        if is_wide_enough and not _need_thinning(nearest, stride, scales):
             break
         if len(kept) < 2 * _FEWEST_FRAMES or 2 * stride > len(times):
-            if is_wide_enough and _share_consecutive(probes.times, stride) <= 2.5 * _CLUMPED:
+            if is_wide_enough and _share_consecutive(nearest.times, stride) <= 2.5 * _CLUMPED:
                 break
-            raise ValueError(
-                "the rows are frames of a trajectory that is too short to have a dimension: it "
-                f"hardly ever returns, and even with a stride of {stride} the neighbours of its "
-                f"{len(kept):,} frames are those next to them in time. Use a longer one, or pass "
-                "exclude_window=0 to measure the path itself. Points of a curve must be spaced at "
-                "random, not evenly"
-            )
+            return None
         stride *= 2
-    return Spacing(probes.width, stride, leaders)
+    return Spacing(nearest.width, stride, kept)
 
 
-def crowd_the_edge(lags: np.ndarray, width: int) -> bool:
+def _crowd_the_edge(lags: np.ndarray, width: int) -> bool:
     """Whether more neighbours lie in the octave of lags just past a window than in the next."""
     edge = np.count_nonzero(lags <= 2 * width + 1)
     beyond = np.count_nonzero(lags <= 4 * width + 3) - edge
@@ -106,39 +106,42 @@ def warn_if_clumped(indices: Array, times: np.ndarray) -> None:
         )
 
 
-def _memory(source: Source, times: np.ndarray, rows: np.ndarray | None) -> _Memory:
+def _time_scales(source: Source, times: np.ndarray, rows: np.ndarray | None) -> _TimeScales:
     """Follow how the distance between two frames grows as their lag doubles."""
     n = len(times)
     lags = 2 ** np.arange(max(n // 4, 2).bit_length())
-    starts = spread(n, _PROBES // 4)[:, None]
+    starts = spread(n, _QUERIES // 4)[:, None]
     ends = (starts + lags) % n
     within = (ends > starts) & (times[ends] - times[starts] < TRAJECTORY_GAP // 2)
     distances = source.between(*(pick(rows, a.ravel()) for a in np.broadcast_arrays(starts, ends)))
     if np.isnan(distances).any():
-        return _Memory(0, 0, n)
+        return _TimeScales(0, 0, n)
     logs = np.log(np.maximum(distances, np.finfo(float).tiny)).reshape(ends.shape)
     flow = path = 0
     for octave in np.flatnonzero(within.any(axis=0))[1:]:
         own, lag = logs[within[:, octave]], int(lags[octave])
         growth = np.exp(np.median(own[:, octave] - own[:, octave - 1]))
-        # Moves between states part some pairs and leave the rest, which spreads the distances.
-        if growth > _ON_A_PATH and (path or own[:, octave].std() < 1.5 * own[:, 0].std()):
+        # Jumps between states make distances grow too, but they trace no path.
+        begins = starts[within[:, octave], 0]
+        if growth > _ON_A_PATH and (
+            path or Triangles.at(source, rows, begins, lag // 2).betweenness > 0.5
+        ):
             flow, path = lag // 2 if growth > _IN_A_FLOW else flow, 2 * lag - 1
         elif path:
             break
     # Noise can hide a path. If all is soon forgotten, there are no slow states to spare.
     forgotten = np.median(logs[:, -1:] - logs, axis=0) < _FORGOTTEN
     soon = lags[forgotten & (lags <= n // _FEWEST_FRAMES)]
-    return _Memory(flow, path, max(path, int(soon[0]) - 1 if len(soon) else 0))
+    return _TimeScales(flow, path, max(path, int(soon[0]) - 1 if len(soon) else 0))
 
 
-def _need_thinning(probes: _Probes, stride: int, memory: _Memory) -> bool:
+def _need_thinning(nearest: _Neighbors, stride: int, scales: _TimeScales) -> bool:
     """Whether neighbours come in clumps: overall, or where frames are sparse, as in the tails."""
-    if len(probes.times) == 0:
+    if len(nearest.times) == 0:
         return False
-    sparse = probes.times[probes.reach >= np.quantile(probes.reach, 0.9)]
-    limit = _CLUMPED_IN_A_FLOW if stride <= memory.flow else _CLUMPED
-    return _share_consecutive(probes.times, stride) > limit or (
+    sparse = nearest.times[nearest.reach >= np.quantile(nearest.reach, 0.9)]
+    limit = _CLUMPED_IN_A_FLOW if stride <= scales.flow else _CLUMPED
+    return _share_consecutive(nearest.times, stride) > limit or (
         _share_consecutive(sparse, stride) > 2 * _CLUMPED + 1 / len(sparse) ** 0.5 / 2
     )
 
@@ -150,40 +153,29 @@ def _share_consecutive(pairs: np.ndarray, stride: int) -> float:
     return (2 * close - np.count_nonzero(apart <= 8 * stride)) / max(len(pairs), 1)
 
 
-def _nearest_kept(times: np.ndarray, stride: int) -> np.ndarray:
-    """For each row, the nearest of every ``stride``-th row of its own trajectory."""
-    places = np.arange(len(times))
-    if stride == 1:
-        return places
-    runs = times // TRAJECTORY_GAP
-    first, last = np.searchsorted(runs, runs), np.searchsorted(runs, runs, "right") - 1
-    steps = np.minimum((places - first + (stride - 1) // 2) // stride, (last - first) // stride)
-    return first + steps * stride
-
-
 def _widen(
     source: Source,
     positions: np.ndarray,
     rows: np.ndarray | None,
     stride: int,
     widest: int,
-    memory: _Memory,
-) -> _Probes:
+    scales: _TimeScales,
+) -> _Neighbors:
     """Double a window, up to ``widest``, while neighbours crowd its edge or lie on the path."""
     times = positions[pick(rows, slice(None)), 0]
-    probes, width = pick(rows, spread(len(times), _PROBES)), stride - 1
-    lags = np.zeros((len(probes), 0), np.int64)
+    queries, width = pick(rows, spread(len(times), _QUERIES)), stride - 1
+    lags = np.zeros((len(queries), 0), np.int64)
     while True:
         if (lags > width).sum(axis=1).min() < 2:
-            lists = source.search(_DEPTH, Window.among(positions, width), rows, probes)
+            lists = source.search(_DEPTH, Window.among(positions, width), rows, queries)
             indices, distances = map(to_host, lists)
-            lags = np.where(indices == MISSING, 0, np.abs(times[indices] - positions[probes]))
+            lags = np.where(indices == MISSING, 0, np.abs(times[indices] - positions[queries]))
         ranks = np.cumsum(lags > width, axis=1)
         nearest = (lags > width) & (ranks <= 2) & (ranks[:, -1:] >= 2)
-        by_chance = 2 * max(memory.path - width, 0) / (len(times) * stride)
-        on_path = np.count_nonzero(lags[nearest] <= memory.path) > (0.5 + by_chance) * nearest.sum()
-        settled = not (on_path or crowd_the_edge(lags[nearest], width))
+        by_chance = 2 * max(scales.path - width, 0) / (len(times) * stride)
+        on_path = np.count_nonzero(lags[nearest] <= scales.path) > (0.5 + by_chance) * nearest.sum()
+        settled = not (on_path or _crowd_the_edge(lags[nearest], width))
         if settled or 2 * width + 1 > widest:
             found = times[indices[nearest]].reshape(-1, 2)
-            return _Probes(width, settled, found, distances[nearest][1::2])
+            return _Neighbors(width, settled, found, distances[nearest][1::2])
         width = 2 * width + 1

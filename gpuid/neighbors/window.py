@@ -31,6 +31,11 @@ class Window:
         return cls(min(width, MAX_ROWS), positions, positions)
 
     @classmethod
+    def itself(cls, n_rows: int) -> "Window":
+        """Leaves out only each row itself."""
+        return cls.among(row_positions(n_rows), 0)
+
+    @classmethod
     def nothing(cls, n_queries: int, n_data: int) -> "Window":
         return cls(-1, np.zeros((n_queries, 1), np.int64), np.zeros((n_data, 1), np.int64))
 
@@ -62,12 +67,13 @@ class Window:
         return (xp.abs(self.data[indices] - self.queries[:, None]) <= self.width).all(axis=2)
 
 
-class Timing(NamedTuple):
-    """What the user has said about the order of the rows."""
+class Dependence(NamedTuple):
+    """What the user has said about how the rows depend on one another."""
 
     are_frames: bool = False
     choose: Choice = "never"  # when the window is to be chosen from the data
-    stand_ins: np.ndarray | None = None  # for each row the one that is fitted, if that is given
+    has_lengths: bool = False  # if not, the rows may join several trajectories
+    representatives: np.ndarray | None = None  # for each row, the one that is fitted in its place
 
 
 def row_positions(

@@ -42,11 +42,12 @@ def hidalgo(
     d_max: float | None = None,
     d_max_mass: float | None = None,
     zeta_prior: Pair | None = None,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -67,7 +68,7 @@ def hidalgo(
     q, zeta : int from 1 to 20, and float in [0.5, 1)
         Each point's label is coupled to those of its q nearest neighbours, with strength
         log(zeta / (1 - zeta)). The defaults are 6 and 0.615, or 3 and 0.8 in the published model.
-    metric, period, exclude_window, trajectory_lengths, positions, engine
+    metric, period, exclude_window, trajectory_lengths, positions, representatives, engine
         How neighbours are found: see `knn`.
     n_chains : int
         Chains run four at a time, so four cost the same as one.
@@ -100,7 +101,7 @@ def hidalgo(
     """
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     options = Options.checked(
         K, model=model, q=q, zeta=zeta, n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws,

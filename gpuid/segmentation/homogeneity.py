@@ -65,11 +65,12 @@ def one_dimension_test(
     *,
     tolerance: float = 0.05,
     n_neighbors: int = 20,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -88,7 +89,7 @@ def one_dimension_test(
         raise ValueError(f"tolerance must be at least 0, got {tolerance}")
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     neighbors = find_distinct(X, check_integer("n_neighbors", n_neighbors, 3), 3, search)
     n, depth = neighbors.distances.shape

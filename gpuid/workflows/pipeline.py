@@ -58,6 +58,7 @@ def analyze(
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -93,6 +94,7 @@ def analyze(
         features = _as_features(features)
     given = {"metric": metric, "period": period, "exclude_window": exclude_window}
     given |= {"trajectory_lengths": trajectory_lengths, "positions": positions}
+    given |= {"representatives": representatives}
     given = {name: value for name, value in given.items() if value is not None}
     own, features = features.search_with(given), features.in_time_if(given)
     kind = Analysis.kind_for(features)

@@ -13,7 +13,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpuid._places import ThinnedPositions
 from gpuid._validation import check_integer, row_pieces
 from gpuid.io.images.meshes import Mesh, adjacency, landmark_distances
 from gpuid.io.images.smoothness import Noise, unit_rows
@@ -115,29 +114,29 @@ class Spacing:
             positions[patch.rows, : len(stretch)] = np.floor(patch.coordinates * stretch + 1e-6)
             positions[patch.rows, 0] += (n_pieces + patch.pieces) * _APART
             n_pieces += patch.pieces.max() + 1
-        if width and self.n_fitted < len(self.X):
-            return {
-                "exclude_window": width,
-                "positions": ThinnedPositions(positions, self.stand_ins),
-            }
-        return {"exclude_window": width, "positions": positions}
+        is_thinned = width and self.n_fitted < len(self.X)
+        return {
+            "exclude_window": width,
+            "positions": positions,
+            "representatives": self.representatives if is_thinned else None,
+        }
 
     @property
     def n_fitted(self) -> int:
-        return int((self.stand_ins == np.arange(len(self.X))).sum())
+        return int((self.representatives == np.arange(len(self.X))).sum())
 
     @cached_property
-    def stand_ins(self) -> np.ndarray:
+    def representatives(self) -> np.ndarray:
         """For each row, the fitted row that stands for it."""
-        stand_ins = np.arange(len(self.X))
+        representatives = np.arange(len(self.X))
         for patch in self.patches:
             widths = np.array([self.smoothness[name] for name in patch.axes])
             radius = widths.max() - _THINNING_SHORTFALL
             if radius + _THINNING_DITHER > 1:
                 points = patch.coordinates * widths.max() / widths.clip(0.1)
                 points[:, 0] += patch.pieces * (np.ptp(points[:, 0]) + 4 * radius)
-                stand_ins[patch.rows] = self._thinned(patch, points, radius)
-        return stand_ins
+                representatives[patch.rows] = self._thinned(patch, points, radius)
+        return representatives
 
     def _thinned(self, patch: Patch, points: np.ndarray, radius: float) -> np.ndarray:
         """Keep, in random order, each point that is not near a kept one."""

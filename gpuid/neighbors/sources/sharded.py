@@ -33,7 +33,7 @@ def open_sharded(X: Data, options: SearchOptions, stay: bool) -> "Sharded":
     """The source for a Dask array, or for any array that a cluster is to search."""
     workers, metric, engine, device = (
         Workers(options.client),
-        options.metric,
+        options.metric_name,
         options.engine,
         options.device,
     )
