@@ -32,6 +32,8 @@ def hidalgo(options: Options) -> Outcome:
     wanted = {option: options.pop(option, []) for option in ("compare", "compare_labels")}
     everything = [what for listed in wanted.values() for what in listed]
     files = [Path(what) for what in everything if Path(what).is_file()]
+    if files and options.get("sort_series"):
+        raise ValueError(f"--sort-series would not sort {files[0]}: put its columns in the table")
     given = [one for v in options.values() for one in (v if isinstance(v, list) else [v])]
     _check_output(out, overwrite, [*files, *(one for one in given if isinstance(one, Path))])
     select_backend(options.get("device", "auto"))

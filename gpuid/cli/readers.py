@@ -130,8 +130,7 @@ def _variables_in(path: Path, features: Features) -> Variables:
     names = [
         name
         for name, values in columns.items()
-        if len(columns) == 1
-        or why_not_a_feature(name, values) not in ("time", "an index", "a counter")
+        if len(columns) == 1 or why_not_a_feature(name, values) not in ("time", "an index")
     ]
     if not names:
         raise ValueError(f"{path} holds only times and indices")

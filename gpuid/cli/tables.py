@@ -17,13 +17,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "(default: all numbers but times, indices and labels)",
     )
     add("--drop", action="append", metavar="LIST", help="columns that are not features")
+    add("--drop-missing", action="store_true", help="leave out rows in which a feature is missing")
     add("--standardize", action="store_true", help="scale each feature to variance 1")
+    add(
+        "--sort-series",
+        action=argparse.BooleanOptionalAction,
+        help="for a table that mixes the rows of several series: sort them by series and time, "
+        "or take them as independent",
+    )
     add(
         "--transpose",
         action="store_true",
         help="make each column a point, as in a table of parcels' time series",
     )
-    add("--key", metavar="NAME", help="the array to read from a .npz or HDF5 file")
+    add("--key", metavar="NAME", help="the array in a .npz, HDF5 or Parquet file")
     add("--decimal", choices=(".", ","), metavar="MARK", help="where the numbers do not show it")
     add("--encoding", metavar="NAME", help="of text (default: UTF-8)")
 

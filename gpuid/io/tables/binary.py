@@ -1,8 +1,9 @@
 """Read .npy, .npz, HDF5 and Parquet files."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -12,6 +13,9 @@ from gpuid.backend import CPU, memory
 from gpuid.io.features import listing
 from gpuid.io.tables.columns import unique_names
 from gpuid.io.tables.table import Table
+
+if TYPE_CHECKING:
+    from pyarrow import ChunkedArray
 
 BESIDE = "another array"  # the role of a vector that is stored beside the matrix
 
@@ -79,22 +83,55 @@ def read_hdf5(path: Path, key: str | None) -> Table:
         return _one_of(arrays, load, key and key.lstrip("/"))
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, key: str | None) -> Table:
+    """A column of equally long lists of numbers is the matrix, with the other columns beside it."""
     import pyarrow
     import pyarrow.parquet
 
     stored = pyarrow.parquet.read_table(path)
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    table = Table({})
-    for name, column in zip(unique_names(stored.column_names), stored.columns, strict=True):
+    columns = dict(zip(unique_names(stored.column_names), stored.columns, strict=True))
+    embeddings = [name for name, column in columns.items() if _holds_vectors(column)]
+    if embeddings and key not in embeddings and (key is not None or len(embeddings) > 1):
+        raise ValueError(f"choose one of its columns of lists (--key): {listing(embeddings)}")
+    table = _vectors(columns[key or embeddings[0]]) if embeddings else Table({})
+    others = [name for name in columns if name not in embeddings]
+    names = unique_names([*table.columns, *others])[len(table.columns) :]
+    table.roles |= dict.fromkeys(names if embeddings else (), BESIDE)
+    for name, column in zip(names, map(columns.__getitem__, others), strict=True):
         if pyarrow.types.is_decimal(column.type):
             column = column.cast(pyarrow.float64())
         if pyarrow.types.is_integer(column.type) and column.null_count:  # NumPy makes them floats
             table.typed[name] = column.cast(pyarrow.string()).fill_null("")
+        if pyarrow.types.is_nested(column.type):
+            table.roles[name] = "nested"
         values = column.to_numpy()
         is_label = name in index or pyarrow.types.is_dictionary(column.type)
         table.columns[name] = values.astype(object) if is_label else values
     return table
+
+
+def _holds_vectors(column: "ChunkedArray") -> bool:
+    from pyarrow import compute, types
+
+    kind = column.type
+    if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
+        return False
+    lengths = compute.list_value_length(column).drop_null().unique().to_pylist()
+    are_numbers = types.is_floating(kind.value_type) or types.is_integer(kind.value_type)
+    return are_numbers and len(lengths) == 1 and lengths[0] > 0
+
+
+def _vectors(column: "ChunkedArray") -> Table:
+    from pyarrow import compute
+
+    is_there = column.is_valid().to_numpy()
+    known = compute.list_flatten(column).to_numpy().reshape(is_there.sum(), -1)
+    if is_there.all():
+        return array_table(known)
+    matrix = np.full((len(column), known.shape[1]), np.nan, np.result_type(known, np.float32))
+    matrix[is_there] = known
+    return replace(array_table(matrix), matrix=None)  # so that its cells are checked
 
 
 def array_table(array: np.ndarray) -> Table:
@@ -102,8 +139,15 @@ def array_table(array: np.ndarray) -> Table:
     if array.dtype.names and array.ndim == 1:
         return Table({name: array[name] for name in array.dtype.names})
     if array.ndim != 2:
+        cure = "X.reshape(-1, 1)"
+        if array.ndim > 2:
+            cure = (
+                f"X.reshape(len(X), -1) for {len(array):,} points, or X.reshape(-1, X.shape[-1]) "
+                f"for points of {array.shape[-1]:,} features"
+            )
         raise ValueError(
-            f"expected a 2-D array with one row per point, got {array.ndim}-D shape {array.shape}"
+            f"expected a 2-D array with one row per point, got {array.ndim}-D shape {array.shape}: "
+            f"save {cure}"
         )
     columns = {str(j): array[:, j] for j in range(array.shape[1])}
     return Table(columns, matrix=array, roles=dict.fromkeys(columns))

@@ -1,7 +1,7 @@
 """Which of a table's columns are features. A name counts only where the values bear it out."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import compress
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from gpuid.io.features import listing
 from gpuid.io.tables.table import Table, is_whole
 
 Columns: TypeAlias = str | int | Iterable[str | int]
+Roles: TypeAlias = dict[str, str | None]  # what each column is, or None for a measurement
 
 _UNIT = r"(\s*[(\[:].*|[ _/]+([fpnuµm]?s|sec|seconds|min|h|days?|id|index|no|number))?\.?"
 
@@ -21,27 +22,25 @@ def _named(words: str, more: str = "") -> re.Pattern[str]:
     return re.compile(rf"(?i:({words}){_UNIT}){more}")
 
 
-_TIME = _named("time|timestamp|time_?step|frame|step", r"|(?i:t[ _(\[]+[fpnuµm]?s[)\]]?)")
-_PERHAPS_TIME = _named("times|frames|steps", "|(?i:t([fpnuµm]?s)?)")
-_STEPS = _named("time_?step|frames?|steps?")
+_TIME = _named("time|timestamp|time_?step|frame|step", r"|t|(?i:t[ _(\[]+[fpnuµm]?s[)\]]?)")
+STEPS = _named("time_?step|frame|step")
+DATE = _named("date|datetime|year|timestamp|time")
+SERIES = _named("run|replica|walker|traj|trajectory|series")
+_COUNTED = _named("time_?step|frame|step|year")
+_NEVER_MEASURED = _named("timestamp|date|datetime")
 _INDEX = _named(
-    "#|date|datetime|year|index|idx|id|row|serial|unnamed|patient|participant|sample",
+    r"#|no\.|nr|index|idx|id|row|serial|unnamed|patient|participant|subject|sample",
     r"|(?i:.*[ _.-]id)|.*[a-z]I[dD]",
 )
-_NUMBER = _named("no|nr")
-_LABEL = _named(
-    "labels?|class|target|cluster|group|category|subject|run|replica|walker|traj(ectory)?"
-)
-# Under these names, values that do not bear them out may still be no measurement.
-_OUTCOME = _named("labels?|target")
+_LABEL = _named("labels?|class|target|cluster|group|category")
 _BIAS = re.compile(
     r"(.*)\.(r?bias|maxbias|transbias|rct|acc|work|force2|neff|nl?ker|zed|\w+_(cntr|work|kappa))"
 )
-_HEAD = 1000
+_SAMPLE = 1000
+_LOWEST = 20_000  # of a long column, the values that show whether it counts
 
 
-def find_roles(table: Table) -> dict[str, str | None]:
-    """What each column is, or None for a measurement."""
+def find_roles(table: Table) -> Roles:
     roles = {
         name: table.roles[name]
         if name in table.roles
@@ -55,66 +54,42 @@ def find_roles(table: Table) -> dict[str, str | None]:
     return roles
 
 
-def time_column(table: Table, roles: Mapping[str, str | None]) -> str | None:
-    """The column by which the rows are frames in order. A clock goes before a count of steps."""
-
-    def is_declared(name: str) -> bool:
-        steps = np.diff(table.values(name))
-        return name in table.roles and bool(np.mean(steps >= 0) >= 0.9)
-
-    names = [name for name, role in roles.items() if role == "time"]
-    names = [name for name in names if rises(table.values(name)) or is_declared(name)]
-    return min(names, key=counts_steps, default=None)
-
-
-def counts_steps(name: str) -> bool:
-    return bool(_STEPS.fullmatch(name))
-
-
-@np.errstate(invalid="ignore")  # infinities are named later
+@np.errstate(invalid="ignore", over="ignore")  # infinities are named later
 def why_not_a_feature(name: str, values: np.ndarray) -> str | None:
     """What a column is, if its type or its values show that it is no measurement."""
     if values.dtype.kind not in "iuf":
         return {"M": "a date", "m": "a duration", "b": "true or false"}.get(
             values.dtype.kind, "text"
         )
-    if _TIME.fullmatch(name) and _is_clock(values):
+    if _TIME.fullmatch(name) and _tell_time(name, values):
         return "time"
-    # A table may be sorted by its temperature T, or by the steps that people walked.
-    if _PERHAPS_TIME.fullmatch(name) and rises(values) and (name == "t" or _counts(values)):
-        return "time"
-    if _are_dates(values[:_HEAD]) and _are_dates(values):
+    if (DATE.fullmatch(name) and _tell_time(name, values)) or _are_dates(values):
         return "a date"
-    if _INDEX.fullmatch(name) and (_are_codes(values) or rises(values)):
+    if _INDEX.fullmatch(name) and (is_whole(values) or _are_few(values)):
         return "an index"
-    if _NUMBER.fullmatch(name) and is_whole(values) and _n_distinct(values) == len(values):
-        return "an index"
-    if _LABEL.fullmatch(name) and _are_codes(values):
+    if (_LABEL.fullmatch(name) or SERIES.fullmatch(name)) and _are_labels(values):
         return "a label"
-    if _counts(values[:_HEAD]) and _counts(values):
-        return "a counter"
-    return "an index" if _never_repeats(values) else None
+    return _counter_role(values)
 
 
 def rises(values: np.ndarray) -> bool:
-    """Whether a column rises from the start, as time does. A restart may set it back."""
-    head = values[:_HEAD]
-    if len(head) < 10 or head.dtype.kind not in "iufM":
-        return False
-    return bool(np.mean(head[1:] > head[:-1]) >= 0.9)
+    """Whether most steps go up, as those of time do even where it often starts again."""
+    return len(values) >= 10 and bool(np.mean(values[1:] > values[:-1]) >= 0.75)
 
 
-def _n_distinct(values: np.ndarray) -> int:
-    return len(np.unique(values))
-
-
-def _is_clock(values: np.ndarray) -> bool:
-    """Whether values run one way, or are the same few visits again, or a shuffled even series."""
-    steps = np.diff(values[:_HEAD].astype(np.float64))
-    if min(np.mean(steps > 0), np.mean(steps < 0)) <= 0.1 * np.mean(steps != 0):
+def _tell_time(name: str, values: np.ndarray) -> bool:
+    """Whether a column that is named like a time is one, and no measured duration."""
+    is_counted = _COUNTED.fullmatch(name) and is_whole(values)
+    if _NEVER_MEASURED.fullmatch(name) or is_counted or _counter_role(values) or _are_few(values):
         return True
-    ticks, counts = np.unique(values, return_counts=True)
-    return _are_few(values) or (int(np.ptp(counts)) <= 1 and _counts(ticks, evenly=True))
+    # A sorted measurement rises too, but it thins out towards its extremes.
+    steps = np.diff(np.unique(values).astype(np.float64))
+    end = max(len(steps) // 20, 3)
+    return (
+        len(steps) > 0
+        and rises(values)
+        and max(np.median(steps[:end]), np.median(steps[-end:])) <= 3 * np.median(steps)
+    )
 
 
 def _are_dates(values: np.ndarray) -> bool:
@@ -127,86 +102,30 @@ def _are_dates(values: np.ndarray) -> bool:
 
 
 def _are_few(values: np.ndarray) -> bool:
-    return _n_distinct(values) <= min(20, len(values) / 5)
+    return len(np.unique(values)) <= min(20, len(values) / 5)
 
 
-def _are_codes(values: np.ndarray) -> bool:
-    return is_whole(values) or _are_few(values)
+def _are_labels(values: np.ndarray) -> bool:
+    return _are_few(values) or (is_whole(values) and len(np.unique(values)) <= len(values) / 2)
 
 
-def _counts(values: np.ndarray, evenly: bool = False) -> bool:
-    """Whether a column moves in even steps, allowing for rounding, gaps and restarts."""
-    if len(values) < 5:
-        return False
-    steps = np.diff(values.astype(np.float64))
-    usual = np.partition(steps, len(steps) // 2)[len(steps) // 2]
-    # Larger uneven steps are a measurement by which the table was sorted.
-    if not evenly and 1 <= steps.min() <= usual <= 10 and is_whole(steps):
-        return True
-    return bool(usual != 0 and np.mean(np.abs(steps - usual) <= 0.05 * abs(usual)) >= 0.9)
-
-
-def _never_repeats(values: np.ndarray) -> bool:
-    """Whether whole numbers are all distinct, where a measurement would have had many ties."""
-    head = values[:_HEAD]
-    if len(head) < 5 or not is_whole(head) or _n_distinct(head) < len(head):
-        return False
-    gaps = np.diff(np.sort(values).astype(np.float64))
-    if not (gaps >= 1).all() or not is_whole(gaps):
-        return False
-    return bool((gaps == 1).all() or (gaps == 1).sum() >= 30)  # chance gives half as many ties
-
-
-def doubt(features: Mapping[str, np.ndarray], standardize: bool) -> str | None:
-    """Why a column may be no measurement, where that would change the result."""
-    for name in filter(_OUTCOME.fullmatch, features):
-        return f"{name!r} is named like a label, but its values are those of a measurement"
-    for name in filter(_PERHAPS_TIME.fullmatch, features):
-        if _may_be_a_clock(features[name]):
-            return f"{name!r} rises in uneven steps, so it may be a time or a sorted measurement"
-    suspects = {
-        name: "identifiers" if is_code else "times"
-        for name, values in features.items()
-        if (is_code := _may_identify(values)) or _TIME.fullmatch(name) or _may_be_a_clock(values)
-    }
-    if not suspects or len(suspects) == len(features):
+def _counter_role(values: np.ndarray) -> str | None:
+    """Whether values are too regular to have been measured, in whatever order they come."""
+    lowest = np.partition(values, _LOWEST)[:_LOWEST] if len(values) > _LOWEST else values
+    ticks, counts = np.unique(lowest, return_counts=True)
+    if len(ticks) < 10:
         return None
-    widths = {name: values[:: 1 + len(values) // _HEAD].std() for name, values in features.items()}
-    widest = max(widths[name] for name in features if name not in suspects)
-    for name, kind in suspects.items():
-        if widths[name] > 10 * widest and not standardize:
-            return f"{name!r} may hold {kind}, and it would decide all distances"
-        n = len(features[name])  # Kolmogorov and Smirnov's test needs many
-        if kind == "identifiers" and n >= 500 and _unevenness(features[name]) < 2 / np.sqrt(n):
-            return f"{name!r} may hold identifiers: whole numbers that are spread evenly"
-    return None
-
-
-def _may_identify(values: np.ndarray) -> bool:
-    """Whole numbers that are all distinct or far apart, and without the long tail of amounts."""
-    if len(values) < 20 or not is_whole(values):
-        return False
-    distinct = np.unique(values).astype(np.float64)
-    is_sparse = len(distinct) >= 20 and np.ptp(distinct) > 100 * len(distinct)
-    is_compact = distinct[0] >= 0 and distinct[-1] < 4 * np.median(distinct)
-    return bool(is_compact and (is_sparse or len(distinct) == len(values)))
-
-
-def _may_be_a_clock(values: np.ndarray) -> bool:
-    """Whether values rise at a steady pace, which a sorted measurement seldom does."""
-    return rises(values) and _unevenness(values) < 0.1
-
-
-def _unevenness(values: np.ndarray) -> float:
-    """How far the distinct values are from an even series, as a share of their range."""
-    distinct = np.unique(values).astype(np.float64)
-    even = np.linspace(distinct[0], distinct[-1], len(distinct))
-    return float(np.abs(distinct - even).max() / np.ptp(distinct))
+    steps, are_distinct = np.diff(ticks.astype(np.float64)), len(ticks) == len(lowest)
+    usual = np.sort(steps)[len(steps) // 2]
+    if np.mean((np.abs(steps - usual) <= 0.05 * usual) & (np.diff(counts) == 0)) >= 0.9:
+        return "an index" if are_distinct else "a counter"
+    # Measured whole numbers would have half as many ties as steps of 1.
+    return "an index" if are_distinct and is_whole(ticks) and (steps == 1).sum() >= 30 else None
 
 
 def unequal_scales(X: np.ndarray, names: Sequence[str]) -> list[str]:
     """A note on the features that the widest one drowns."""
-    ranges = np.ptp(X[:: 1 + len(X) // _HEAD].astype(np.float64), axis=0)
+    ranges = np.ptp(X[:: 1 + len(X) // _SAMPLE].astype(np.float64), axis=0)
     slight = list(compress(names, (ranges > 0) & (ranges < ranges.max() / 1000)))
     if not slight:
         return []

@@ -14,11 +14,24 @@ import numpy as np
 from gpuid.backend import CPU, memory
 from gpuid.io.features import suffix_of
 from gpuid.io.tables import binary
-from gpuid.io.tables.columns import find_roles, time_column
+from gpuid.io.tables.columns import find_roles
 from gpuid.io.tables.restarts import latest_copies
+from gpuid.io.tables.series import Marks, series_lengths, time_column
 from gpuid.io.tables.table import Table
 
 _SIGNS_OF_DAMAGE = (ValueError, OSError, EOFError, LookupError, BadZipFile, zlib.error)
+_NOT_READ = {
+    (".xls", ".xlsx", ".ods"): "workbooks are not read: save the sheet as CSV",
+    (".h5ad",): "it holds AnnData, which gpuid.io.read_anndata reads",
+    (".pt", ".pth", ".safetensors", ".pkl", ".pickle"): (
+        "tensors and pickles are not read: load it in Python, and pass the array to gpuid.analyze "
+        "or save it with numpy.save"
+    ),
+    (".extxyz",): (
+        "it holds the positions of atoms: rename it to .xyz and give a topology (--top), or save "
+        "one row of descriptors for each structure as .npy"
+    ),
+}
 
 
 def load_table(
@@ -32,11 +45,10 @@ def load_table(
         if suffix in (".h5", ".hdf5", ".hdf", ".he5"):
             return binary.read_hdf5(path, key)
         if suffix in (".parquet", ".pq"):
-            return binary.read_parquet(path)
-        if suffix in (".xls", ".xlsx", ".ods"):
-            raise ValueError("workbooks are not read: save the sheet as CSV")
-        if suffix == ".h5ad":
-            raise ValueError("it holds AnnData, which gpuid.io.read_anndata reads")
+            return binary.read_parquet(path, key)
+        for suffixes, advice in _NOT_READ.items():
+            if suffix in suffixes:
+                raise ValueError(advice)
         return without_repeats([_read_text(path, decimal, encoding)])[0]
     except UnicodeDecodeError as error:
         raise ValueError(
@@ -81,9 +93,10 @@ def _read_text(path: Path, decimal: str | None, encoding: str) -> Table:
 def without_repeats(tables: Sequence[Table]) -> list[Table]:
     """A simulation's files without the frames that a restart has written again."""
     first = tables[0]
-    if not all(table.holds_frames for table in tables) or not (
-        time := time_column(first, roles := find_roles(first))
-    ):
+    if not all(table.holds_frames for table in tables):
+        return list(tables)
+    time = time_column(first, roles := find_roles(first))
+    if time is None or series_lengths(first, Marks(time, None)) is None:
         return list(tables)
 
     def joined(name: str) -> np.ndarray:

@@ -1,8 +1,7 @@
 """`read_table`: choose the features among the columns of files, and say what each row is."""
 
 import os
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -15,21 +14,17 @@ from gpuid.backend.threads import run_ranges
 from gpuid.io.features import Features, as_list, listing
 from gpuid.io.tables.binary import BESIDE
 from gpuid.io.tables.columns import (
+    STEPS,
     Columns,
+    Roles,
     choose,
-    counts_steps,
-    doubt,
     find_roles,
-    rises,
     spread,
-    time_column,
     unequal_scales,
 )
 from gpuid.io.tables.files import load_table, without_repeats
-from gpuid.io.tables.restarts import trajectory_lengths
+from gpuid.io.tables.series import find_marks, sorted_by_series
 from gpuid.io.tables.table import Table, is_whole
-
-Roles = Mapping[str, str | None]
 
 
 def read_table(
@@ -37,8 +32,10 @@ def read_table(
     *,
     columns: Columns | None = None,
     drop: Columns = (),
+    drop_missing: bool = False,
     standardize: bool = False,
     stride: int = 1,
+    sort_series: bool | None = None,
     transpose: bool = False,
     key: str | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -55,42 +52,55 @@ def read_table(
         from 0, or ranges such as ``"2:5"``. By default every column of an array is a feature, and
         every column of numbers in a table but times, indices and labels. The other columns are
         kept in ``rows``.
+    drop_missing
+        Leave out the rows in which a feature is missing, and count them in a note.
     standardize
         Scale each feature to variance 1, as columns of different units need. Columns that the
         file declares periodic stay as they are.
     stride
-        Take every ``stride``-th row of each file, or of each trajectory in it.
+        Take every ``stride``-th row of each file, or of each series in it.
+    sort_series
+        For a table that mixes the rows of several series, as one sorted by time does. True sorts
+        the rows by series and time, so that X is no longer in the file's order, and False takes
+        them as independent. By default such a table is refused if its series move in small steps.
     transpose
         Make a point of each chosen column, such as a parcel's time series, with its name in
         ``rows["name"]``. ``standardize`` then gives each series mean 0 and variance 1.
     key
-        The array to take from a .npz or HDF5 file that holds several.
+        The array to take from a .npz or HDF5 file, or the column of lists from a Parquet file.
     decimal, encoding
         For text: the decimal mark, where the numbers do not show it, and the encoding.
     """
     stride, files = check_integer("stride", stride, 1), as_list(paths)
     loaded = [load_table(path, key, decimal, encoding) for path in files]
     first, roles = loaded[0], _shared_roles(files, loaded)
+    marks = find_marks(first, roles)
+    if marks.series is not None:
+        roles[marks.series] = "the series"
     chosen = _features(files[0], first, roles, columns, drop)
-    time = time_column(first, roles)
 
-    tables = without_repeats(loaded) if len(loaded) > 1 else loaded
-    runs = [trajectory_lengths(t.values(time)) if time else np.array([len(t)]) for t in tables]
-    if stride > 1:
-        places = (np.concatenate([np.arange(n) for n in lengths]) for lengths in runs)
-        tables = [t.only(place % stride == 0) for t, place in zip(tables, places, strict=True)]
-        runs = [-(-lengths // stride) for lengths in runs]
-    X = _stack(files, tables, chosen)
+    tables, runs, are_in_time = [], [], True
+    for path, table in zip(files, without_repeats(loaded) if files[1:] else loaded, strict=True):
+        try:
+            # The search checks a matrix, which may be mapped, as it reads it.
+            if drop_missing or table.matrix is None or BESIDE in map(table.roles.get, chosen):
+                table = _complete_rows(table, chosen, drop_missing)
+            table, lengths = sorted_by_series(table, marks, chosen, not transpose and sort_series)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        are_in_time &= lengths is not None
+        lengths = np.array([len(table)]) if lengths is None else lengths
+        if stride > 1:
+            table = table.only(np.concatenate([np.arange(n) for n in lengths]) % stride == 0)
+        tables.append(table)
+        runs.append(-(-lengths // stride))
+    X = _stack(tables, chosen)
     notes = [note for table in tables for note in table.notes]
     if others := _left_out(roles, chosen):
         notes.insert(0, f"Columns that are not features: {others}.")
     if transpose:
         return _transposed(X, chosen, standardize, notes)
     notes.insert(0, f"Read {len(X):,} rows of {len(chosen):,} features: {listing(chosen)}.")
-    if columns is None and first.matrix is None:
-        _check_guesses(files[0], first, chosen, standardize)
-        if rising := [name for name in chosen if rises(first.values(name))]:
-            notes.append(f"Features that rise from row to row, as a time would: {listing(rising)}.")
 
     search: dict[str, object] = {}
     periods = np.array([first.periods.get(name, np.inf) for name in chosen])
@@ -101,20 +111,21 @@ def read_table(
         notes += unequal_scales(X, chosen)
     if np.isfinite(periods).any():
         search.update(metric="periodic", period=periods)
-    holds_frames = time is not None or first.holds_frames
+    time = marks.time if are_in_time and marks.time and roles[marks.time] == "time" else None
+    holds_frames = time is not None or (first.holds_frames and marks.time is None)
     if holds_frames:
         search["exclude_window"] = "auto"
-    if holds_frames or len(files) > 1:
+    if holds_frames or sum(map(len, runs)) > 1:
         search["trajectory_lengths"] = [int(n) for lengths in runs for n in lengths if n]
 
     rows = _places(files, tables, runs if holds_frames else [])
     carried, typed = _carried(tables, roles, set(chosen))
-    if time and not counts_steps(time):
+    if time and not STEPS.fullmatch(time):
         if time != "time" and "time" in carried:  # another column has that name
             carried["time_"] = typed.pop("time", carried.pop("time"))
         rows["time"] = np.concatenate([table.values(time) for table in tables])
     kept = None
-    if len(X) < sum(map(len, loaded)):
+    if len(X) < sum(map(len, loaded)) and not sort_series:
         pairs = zip(loaded, tables, strict=True)
         kept = np.concatenate([np.isin(a.row_numbers(), b.row_numbers()) for a, b in pairs])
     return Features(
@@ -169,13 +180,36 @@ def _left_out(roles: Roles, chosen: Sequence[str]) -> str:
     )
 
 
-def _check_guesses(path: Path, table: Table, chosen: Sequence[str], standardize: bool) -> None:
-    if reason := doubt({name: table.values(name) for name in chosen}, standardize):
-        taken = set(chosen)
-        # A comma would split a name, so a wildcard stands for it.
-        others = ",".join(name.replace(",", "?") for name in table.columns if name not in taken)
-        keep = "--columns '*'" + f" --drop {shlex.quote(others)}" * bool(others)
-        raise ValueError(f"{path}: the column {reason}. Leave it out (--drop), or keep it ({keep})")
+def _complete_rows(table: Table, chosen: Sequence[str], drop_missing: bool) -> Table:
+    """The rows that have a number for every feature. Only missing cells may be dropped."""
+    gaps: dict[str, np.ndarray] = {}
+    for name in chosen:
+        values = table.values(name)
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"column {name!r} does not hold numbers. Leave it out (--drop)")
+        if np.isfinite(values).all():
+            continue
+        if (is_bad := np.isinf(values)).any():
+            raise ValueError(
+                f"column {name!r}: {table.describe(name, int(is_bad.argmax()))}, which is no "
+                "finite number, as the others are spelt. Mend it, or leave the column out (--drop)"
+            )
+        gaps[name] = np.isnan(values)
+    if not gaps:
+        return table
+    has_gap = np.any(list(gaps.values()), axis=0)
+    emptiest = sorted(gaps, key=lambda name: -gaps[name].sum())
+    count = f"{has_gap.sum():,} of the {len(table):,} rows"
+    are_enough_left = (~has_gap).sum() >= 3
+    if drop_missing and are_enough_left:
+        table.notes.append(f"Left out {count}, which lack a value of {listing(emptiest)}.")
+        return table.only(~has_gap)
+    name = emptiest[0]
+    raise ValueError(
+        f"column {name!r}: {table.describe(name, int(gaps[name].argmax()))}, and features are "
+        f"missing in {count}. Leave out {'those rows (--drop-missing), or ' * int(are_enough_left)}"
+        f"the columns that have gaps (--drop): {listing(emptiest)}"
+    )
 
 
 def _transposed(X: np.ndarray, names: list[str], standardize: bool, notes: list[str]) -> Features:
@@ -214,24 +248,18 @@ def _carried(
         rows[name] = np.concatenate([table.columns[name] for table in tables])
         if any(name in table.typed for table in tables):
             typed[name] = np.concatenate([table.spelling(name) for table in tables])
-            is_code = roles[name] in ("a label", "an index")
+            is_code = roles[name] in ("a label", "an index", "the series")
             if rows[name].dtype == object or (is_code and not is_whole(rows[name])):
                 rows[name] = typed.pop(name)  # 1.10 is then another code than 1.1
     return rows, typed
 
 
-def _stack(files: Sequence[Path], tables: Sequence[Table], chosen: Sequence[str]) -> np.ndarray:
+def _stack(tables: Sequence[Table], chosen: Sequence[str]) -> np.ndarray:
     matrix = tables[0].matrix
     if len(tables) == 1 and matrix is not None and chosen[0].isdecimal():
         start, stop = int(chosen[0]), int(chosen[0]) + len(chosen)
         if list(chosen) == list(map(str, range(start, stop))):
             return matrix[:, start:stop]  # still mapped
-    for path, table in zip(files, tables, strict=True):
-        for name in chosen:
-            if fault := _fault(table, name):
-                raise ValueError(
-                    f"{path}, column {name!r}: {fault}. Mend it, or leave the column out (--drop)"
-                )
     dtype = np.result_type(np.float32, *{t.values(name).dtype for t in tables for name in chosen})
     ends = np.cumsum([len(table) for table in tables])
     n_bytes = int(ends[-1]) * len(chosen) * dtype.itemsize
@@ -245,14 +273,3 @@ def _stack(files: Sequence[Path], tables: Sequence[Table], chosen: Sequence[str]
 
 def _fill(X: np.ndarray, columns: Sequence[np.ndarray], start: int, stop: int) -> None:
     np.stack([values[start:stop] for values in columns], axis=1, out=X[start:stop])
-
-
-def _fault(table: Table, name: str) -> str | None:
-    values = table.values(name)
-    if values.dtype.kind not in "biuf":
-        return "it does not hold numbers"
-    if (is_finite := np.isfinite(values)).all():
-        return None
-    if name in table.faults:
-        return table.faults[name]()
-    return f"row {table.row_numbers()[is_finite.argmin()]} has {values[is_finite.argmin()]}"

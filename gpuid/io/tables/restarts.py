@@ -1,4 +1,4 @@
-"""Rows that are frames in time: restarts, and where one trajectory ends and the next begins."""
+"""The frames that a restart of a simulation has written again."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -54,8 +54,3 @@ def _are_copies(
         if step > 0
     ]
     return bool(gaps and np.median(gaps) < 0.1)
-
-
-def trajectory_lengths(time: np.ndarray) -> np.ndarray:
-    """Another trajectory begins wherever time goes back."""
-    return np.diff([0, *(np.flatnonzero(time[1:] < time[:-1]) + 1), len(time)])

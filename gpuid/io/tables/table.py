@@ -19,17 +19,17 @@ class Table:
     periods: dict[str, float] = field(default_factory=dict)
     holds_frames: bool = False  # by a simulation's header
     notes: list[str] = field(default_factory=list)
-    # Of a text file's columns of numbers: their spelling, their first cell that is no number, and
-    # their values where ``columns`` has to keep them as text.
+    # Of a text file's columns of numbers: their spelling, the line of a row by its number, and
+    # their values where ``columns`` differs. There NaN is a missing cell, and inf is no number.
     typed: "dict[str, ChunkedArray]" = field(default_factory=dict)
-    faults: dict[str, Callable[[], str]] = field(default_factory=dict)
+    lines: dict[str, Callable[[int], int]] = field(default_factory=dict)
     numbers: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def add_columns_of(self, other: Self) -> None:
-        for part in ("columns", "typed", "faults", "numbers"):
+        for part in ("columns", "typed", "lines", "numbers"):
             getattr(self, part).update(getattr(other, part))
         self.notes += other.notes
 
@@ -48,17 +48,26 @@ class Table:
     def row_numbers(self) -> np.ndarray:
         return np.arange(len(self)) if self.row is None else self.row
 
+    def describe(self, name: str, i: int) -> str:
+        """Where a cell is and what it holds, for a message."""
+        row = int(self.row_numbers()[i])
+        if name not in self.lines:
+            return f"row {row} has {self.values(name)[i]}"
+        cell = self.typed[name][i].as_py().strip()[:40]
+        return f"line {self.lines[name](row)} has {repr(cell) if cell else 'an empty cell'}"
+
     def only(self, kept: np.ndarray) -> Self:
         """The rows that these booleans mark."""
-        if kept.all():
-            return self
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def take(self, rows: np.ndarray) -> Self:
         return replace(
             self,
-            columns={name: values[kept] for name, values in self.columns.items()},
-            row=self.row_numbers()[kept],
-            matrix=None if self.matrix is None else self.matrix[kept],
-            typed={name: cells.filter(kept) for name, cells in self.typed.items()},
-            numbers={name: values[kept] for name, values in self.numbers.items()},
+            columns={name: values[rows] for name, values in self.columns.items()},
+            row=self.row_numbers()[rows],
+            matrix=None if self.matrix is None else self.matrix[rows],
+            typed={name: cells.take(rows) for name, cells in self.typed.items()},
+            numbers={name: values[rows] for name, values in self.numbers.items()},
         )
 
 

@@ -59,27 +59,32 @@ def read_text(
     def row(i: int) -> list[str]:
         return [column[i].as_py().strip() for column in cells.columns]
 
-    def line_of(i: int) -> int:
-        return (_tidied(lines(), layout)[1] if places is None else places)[i, 0]
+    def line_of(row_number: int) -> int:
+        known = _tidied(lines(), layout)[1] if places is None else places
+        return known[np.searchsorted(known[:, 1], row_number), 0]
 
     skipped, last = [*layout.titles], range(n_rows)[: -_FOOTER_ROWS - 1 : -1]
     for i in takewhile(lambda i: _is_footer(row(i), widths[i] != width, layout), last):
         skipped.insert(len(layout.titles), row(n_rows := i))
-    for i in np.flatnonzero(widths[:n_rows] != width).tolist():
-        raise ValueError(f"line {line_of(i)} has {widths[i]} values, where others have {width}")
+    for line, _, n_values in () if places is None else places[:n_rows][widths[:n_rows] != width]:
+        raise ValueError(f"line {line} has {n_values} values, where others have {width}")
 
     # The first rows may not show what a column holds, or the decimal mark.
     spread = map(row, range(0, n_rows, 1 + n_rows // len(layout.rows)))
     sample = Sample([*layout.rows, *spread], width)
     numeric = layout.numeric | sample.numeric_columns(slice(len(layout.rows), None))
+    numeric &= ~sample.code_columns()
     for j in np.flatnonzero(~(sample.is_number | sample.is_word).any(axis=0)).tolist():
         numeric[j] = holds_numbers(cells[j][:n_rows])
     marks = np.where(numeric, decimal or sample.decimal_mark(numeric, layout.delimiter), "")
-    names = unique_names(name_columns(width) if name_columns else _names(layout, head))
+    headings = name_columns(width) if name_columns else _names(layout, head)
+    names = unique_names(headings)
     columns = zip(names, cells[:n_rows].columns, marks.tolist(), strict=True)
     table = Table({}, row=None if places is None else places[:n_rows, 1])
     for part in run_tasks(lambda column: column_table(*column, line_of), columns):
         table.add_columns_of(part)
+    if headings[1:] and all(headings[1:]) and not headings[0] and sample.is_whole[:, 0].all():
+        table.roles[names[0]] = "an index"  # as pandas and R write it
     if shown := listing([repr(" ".join(row).strip()[:40]) for row in skipped]):
         table.notes.append(f"Lines skipped as titles, units or totals: {shown}.")
     if n_empty := table.row_numbers()[-1] + 1 - n_rows:

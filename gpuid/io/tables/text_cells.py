@@ -57,6 +57,16 @@ class Sample:
         n_numbers, n_words = self.is_number[rows].sum(axis=0), self.is_word[rows].sum(axis=0)
         return ~are_codes & (n_numbers >= n_words.clip(1))
 
+    def code_columns(self) -> np.ndarray:
+        """Which columns have more different words than numbers, as one of 4, f and r has."""
+        columns = zip(self.cells.T, self.is_word.T, self.is_number.T, strict=True)
+        return np.array(
+            [
+                len(set(cells[words])) > len(set(cells[numbers])) > 0
+                for cells, words, numbers in columns
+            ]
+        )
+
     def are_data(self, numeric: np.ndarray, is_ragged: np.ndarray) -> np.ndarray:
         """Which rows are no title or remark. One bad cell must not make a row pass for that."""
         n_numbers, has_words = self.is_number[:, numeric].sum(1), self.is_word[:, numeric].any(1)
@@ -88,17 +98,14 @@ def column_table(
     table = Table({})
     if decimal:
         values = _parse(cells, decimal)
-        table.columns[name], table.typed[name] = values, cells
+        table.columns[name], table.typed[name], table.lines[name] = values, cells, line_of
         if max(values.max(), -values.min()) < 2**53:
             return table
-        i = int(np.isfinite(values).argmin())
-        cell, is_missing = cells[i].as_py().strip()[:40], _are_missing(cells)
-        kind = "a missing value" if is_missing[i] else "no finite number, as the others are spelt"
-        fault = f"{cell!r}, which is {kind}" if cell else "an empty cell"
-        table.faults[name] = lambda: f"line {line_of(i)} has {fault}"
+        is_missing = _are_missing(cells)
+        table.numbers[name] = np.where(np.isnan(values) & ~is_missing, np.inf, values)
+        # Whole numbers among which some are words, or too long for a float, are carried as text.
         if ((np.abs(values) < 2**53) | is_missing).all() or not is_whole(values):
             return table
-        table.numbers[name] = values  # codes, some of which are words or too long for a float
     text = pc.utf8_trim_whitespace(cells)
     if pc.max(pc.binary_length(text)).as_py():
         table.columns[name] = text.to_numpy()
