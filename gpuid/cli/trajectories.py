@@ -20,7 +20,13 @@ _FEATURES = (
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("trajectories (.xtc, .dcd, .trr, .nc, ...)").add_argument
-    add("--top", type=Path, metavar="FILE", help="the topology, such as a PDB or .tpr file")
+    add(
+        "--top",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="the topology, such as a PDB or .tpr file; once, or once for each trajectory",
+    )
     add(
         "--features",
         choices=_FEATURES,

@@ -22,6 +22,10 @@ class Kinetics:
     ----------
     labels : one array for each trajectory, without flicker, as deeptime and PyEMMA take them
     min_dwell : (K,) the frames that a stay in each region must last to count as a visit
+    metastable
+        (K,) whether the runs stay in a region long enough to time its visits. Most of its frames
+        must outlast flicker, and being in it must have an autocorrelation of 0.5 or more from one
+        frame to the next. Others have no ``mean_dwell``. With a given ``min_dwell``, all count.
     n_changes : how often the labels changed, flicker included
     populations : (T, K) each region's share of each trajectory, by the labels as they were given
     counts : (K, K) the pairs of frames, ``lag`` apart, that go from a row's region to a column's
@@ -45,6 +49,7 @@ class Kinetics:
     dwell_interval: np.ndarray
     timestep: float
     time_unit: str
+    metastable: np.ndarray
 
     @property
     def transition_matrix(self) -> np.ndarray:
@@ -53,6 +58,16 @@ class Kinetics:
             return self.counts / self.counts.sum(axis=1, keepdims=True)
 
     def summary(self) -> str:
+        fleeting = np.flatnonzero(~self.metastable & self.populations.any(axis=0))
+        if not len(fleeting):
+            return self._transitions()
+        verdict = (
+            f"No kinetics are given for region{'s' * (len(fleeting) > 1)} "
+            f"{', '.join(map(str, fleeting))}: the labels change too often to be metastable states."
+        )
+        return f"{self._transitions()}\n{verdict}" if self.metastable.sum() > 1 else verdict
+
+    def _transitions(self) -> str:
         n_transitions = int(self.n_exits.sum())
         text = f"Transitions between regions: {n_transitions:,}"
         if n_transitions < self.n_changes:
@@ -60,7 +75,7 @@ class Kinetics:
         times = [
             f"{_rounded(self.mean_dwell[k])} ({_rounded(low)} to {_rounded(high)}) in region {k}"
             for k, (low, high) in enumerate(self.dwell_interval)
-            if self.n_exits[k]
+            if self.n_exits[k] and self.metastable[k]
         ]
         return text + (f". Mean dwell, in {self.time_unit}: {', '.join(times)}." if times else ".")
 
@@ -74,6 +89,7 @@ class Kinetics:
             "timestep": self.timestep,
             "lag": self.lag,
             "min_dwell": self.min_dwell.tolist(),
+            "metastable": self.metastable.tolist(),
             "n_changes": self.n_changes,
             "n_exits": self.n_exits.tolist(),
             "mean_dwell": [None if np.isnan(t) else t for t in self.mean_dwell.tolist()],
@@ -154,6 +170,15 @@ def _has_flicker(frames: np.ndarray, has_exit: np.ndarray, shortest: int) -> boo
     return bool((is_unlikely & (n_short > (expected + _LEAST_EXCESS) * n_exits)).any())
 
 
+def _are_metastable(labels: np.ndarray, steady: np.ndarray, stays: _Stays, K: int) -> np.ndarray:
+    """``steady`` is the labels without flicker. Independent ones would have none to take out."""
+    frames = np.bincount(labels, minlength=K)
+    exits = np.bincount(stays.region[stays.has_exit], minlength=K)
+    exits_by_chance = frames * (1 - frames / len(labels))
+    lasting = np.bincount(labels[labels == steady], minlength=K)
+    return (2 * lasting > frames) & (2 * exits <= exits_by_chance)
+
+
 def check_frame_counts(**counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and (not isinstance(count, int | np.integer) or count < 1):
@@ -219,6 +244,8 @@ def region_kinetics(
     n_exits = np.bincount(visits.region[has_exit], minlength=K)
     # Nothing is known of the step after a run's last frame.
     time = np.bincount(visits.region, visits.frames - ~has_exit, K) * timestep
+    metastable = _are_metastable(labels, steady, stays, K) | (min_dwell is not None)
+    time[~metastable] = np.nan
     exits = np.where(n_exits > 0, n_exits, np.nan)
     limits = np.c_[gammaincinv(n_exits + 1, 0.975), gammaincinv(exits, 0.025)]
     return Kinetics(
@@ -244,4 +271,5 @@ def region_kinetics(
         dwell_interval=time[:, None] / limits,
         timestep=float(timestep),
         time_unit=time_unit,
+        metastable=metastable,
     )

@@ -100,7 +100,10 @@ def dwell_times(kinetics: Kinetics, ax: Axes | None = None) -> Axes:
     ax, visits = axes(ax), kinetics.visits
     durations, label = _time_axis(visits["duration"], kinetics.time_unit)
     has_exit = np.r_[np.diff(visits["trajectory"]) == 0, False]
-    shown, shades = np.flatnonzero(kinetics.n_exits), colours(len(kinetics.n_exits))
+    shown, shades = (
+        np.flatnonzero(kinetics.n_exits * kinetics.metastable),
+        colours(len(kinetics.n_exits)),
+    )
     for k in shown:
         # Kaplan and Meier's estimate, in which a visit that a run's end cuts short lasts as long.
         times, places = np.unique(durations[visits["region"] == k], return_inverse=True)

@@ -84,12 +84,17 @@ class Analysis:
     @classmethod
     def kind_for(cls, features: Features) -> "type[Analysis]":
         """The most special class that applies."""
-        fitting = (kind for kind in cls.__subclasses__() if kind.applies_to(features))
+        fitting = (kind for kind in cls._children() if kind.applies_to(features))
         return next((kind.kind_for(features) for kind in fitting), cls)
 
     @classmethod
+    def _children(cls) -> "list[type[Analysis]]":
+        """The package's own subclasses. Defining another changes nothing."""
+        return [kind for kind in cls.__subclasses__() if kind.__module__.startswith("gpuid.")]
+
+    @classmethod
     def kinds(cls) -> "list[type[Analysis]]":
-        return [cls, *(kind for child in cls.__subclasses__() for kind in child.kinds())]
+        return [cls, *(kind for child in cls._children() for kind in child.kinds())]
 
     @classmethod
     def all_outputs(cls) -> set[str]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpuid._validation import row_pieces
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = re.compile(r" *[-+]?[\d.,]+([eE][-+]?\d+)? *")
+_NUMBER_OR_SIGN = re.compile(r" *([-+]?[\d.,]+([eE][-+]?\d+)?|[-+]) *")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
@@ -42,6 +42,6 @@ def _cells(values: np.ndarray) -> list[str]:
 
 def _as_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if text.lstrip(" ").startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(text):
+    if text.lstrip(" ").startswith(_FORMULA_STARTS) and not _NUMBER_OR_SIGN.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -69,6 +69,11 @@ def replacing(folder: Path, outputs: Iterable[str], overwrite: bool) -> Iterator
     except OSError as error:
         if error.errno is None:
             raise
+        if error.errno == errno.ENOENT and folder.is_dir() and not workshop.exists():
+            raise FileExistsError(
+                f"{folder} exists, and another run is writing its results there: "
+                "choose another folder"
+            ) from error
         raise OSError(error.errno, error.strerror, str(folder)) from error  # not the hidden one
     finally:
         _tidy(folder, workshop)
@@ -127,4 +132,7 @@ def _tidy(folder: Path, workshop: Path) -> None:
                 (workshop / "current" / path.name).replace(path)
             except FileNotFoundError:  # only the other run has this name
                 path.unlink()
+    # A writer that is still at work must lose all its files at once, or it would publish the rest.
+    with suppress(OSError):
+        workshop = workshop.rename(f"{workshop}-gone")
     shutil.rmtree(workshop, ignore_errors=True)

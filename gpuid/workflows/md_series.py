@@ -98,6 +98,11 @@ class SeriesAnalysis(Analysis):
         names = np.array(clock.names, dtype=object)
         populations = {"trajectory": names, "frames": clock.lengths}
         populations |= {f"share_{k}": kinetics.populations[:, k].round(6) for k in regions}
+        shares = Sheet("populations", "Populations, by trajectory", populations)
+        regions = regions[kinetics.metastable[regions]]
+        if len(regions) < 2:
+            facts = {"kinetics": {"metastable": kinetics.metastable.tolist()}}
+            return Section("Kinetics", kinetics.summary(), facts, [shares])
         dwell = {
             "region": regions,
             "exits": kinetics.n_exits[regions],
@@ -119,7 +124,7 @@ class SeriesAnalysis(Analysis):
             kinetics.summary(),
             {"kinetics": kinetics.to_dict()},
             [
-                Sheet("populations", "Populations, by trajectory", populations),
+                shares,
                 Sheet("dwell_times", "Dwell times", dwell, meaning),
                 Sheet("transitions", f"Transition counts, at a lag of {kinetics.lag:,}", counts),
                 Sheet("visits", None, visits),

@@ -27,8 +27,16 @@ class CellStudy(Study):
     annotate: bool = False
 
     def checked(self, features: Features) -> Self:
-        if self.annotate and not isinstance(getattr(features, "source", None), Path):
+        if not self.annotate:
+            return self
+        if not isinstance(source := getattr(features, "source", None), Path):
             raise ValueError("there is no file to copy: for an object, call analysis.annotate()")
+        with require("h5py", "anndata").File(source, "r") as file:
+            if "column-order" not in file["obs"].attrs:
+                raise ValueError(
+                    f"{source} is older than AnnData 0.7, so nothing can be added to a copy: save "
+                    "it again with anndata, or leave out --annotate"
+                )
         return self
 
 

@@ -1,8 +1,9 @@
 """Features from AnnData, as an object or as an .h5ad file."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -17,11 +18,11 @@ from gpuid.io.tables.columns import Columns, choose, spread, unique_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
-    from h5py import Dataset, Group
+    from h5py import Dataset
     from pandas import DataFrame, Series
     from scipy.sparse import spmatrix
 
-    Stored: TypeAlias = spmatrix | DataFrame | Dataset | Group  # or an array
+    Stored: TypeAlias = spmatrix | DataFrame | Dataset  # or an array
 
 _ADVICE = "choose an embedding (--obsm), or fewer columns (--columns)."
 
@@ -53,7 +54,7 @@ def read_anndata(
     drop: Columns = (),
     standardize: bool = False,
 ) -> CellFeatures:
-    """Read one matrix of AnnData, with one row per cell. Of a file, only that matrix is loaded.
+    """Read one matrix of AnnData, with one row per cell. A file's X is loaded only if chosen.
 
     Parameters
     ----------
@@ -73,20 +74,20 @@ def read_anndata(
         raise ValueError("AnnData is read one file at a time: join them with anndata.concat")
     group, key = ("obsm", obsm) if obsm is not None else ("layers", layer)
     representation = "X" if key is None else f"{group}/{key}"
-    with ExitStack() as stack:
-        parts = _open(data, stack)
-        choices = {name: list(parts.get(name, ())) for name in ("obsm", "layers")}
+    with _opened(data) as adata:
+        # In newer versions of AnnData, X is also the layer None.
+        choices = {part: [*filter(None, getattr(adata, part))] for part in ("obsm", "layers")}
         offer = (
             f"embeddings (--obsm): {listing(choices['obsm']) or 'none'}; "
             f"layers (--layer): {listing(choices['layers']) or 'none'}"
         )
-        if key not in choices[group] and (key is not None or parts.get("X") is None):
+        matrix, obs = None, adata.obs
+        with suppress(KeyError):  # which a file without X gives too
+            matrix = adata.X if key is None else getattr(adata, group)[key]
+        if matrix is None:
             raise ValueError(f"the data has no {representation}. It has {offer}")
-        matrix = _opened(parts["X"] if key is None else parts[group][key])
-        obs: DataFrame = _opened(parts["obs"])
-        var: DataFrame = _opened(parts["var"])
         check_shape(matrix.shape, representation)
-        labels = getattr(matrix, "columns", range(matrix.shape[1])) if obsm else var.index
+        labels = getattr(matrix, "columns", range(matrix.shape[1])) if obsm else adata.var_names
         names = unique_names(map(str, labels))
         dropped = set(choose(names, drop))
         chosen = names if columns is None else choose(names, columns)
@@ -104,28 +105,22 @@ def read_anndata(
     return CellFeatures(X, tuple(chosen), rows, {}, tuple(notes), data, representation)
 
 
-def _open(data: "AnnData | Path", stack: ExitStack) -> "Mapping[str, Stored]":
-    """The parts of an object or of a file, under the same names."""
+@contextmanager
+def _opened(data: "AnnData | Path") -> "Iterator[AnnData]":
+    """An object as it is, or a file with its X left on the disk."""
     if not isinstance(data, Path):
         if not is_anndata(data):
             raise TypeError(f"expected AnnData or an .h5ad file, got {type(data).__name__}")
-        return {name: getattr(data, name) for name in ("X", "obs", "var", "obsm", "layers")}
-    require("anndata", "anndata")
+        yield data
+        return
     try:
-        file = stack.enter_context(require("h5py", "anndata").File(data, "r"))
-    except OSError as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of the file's age, or of names that repeat
+            adata = require("anndata", "anndata").read_h5ad(data, backed="r")
+    except (OSError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{data}: it is no readable .h5ad file ({error})") from error
-    if not all("_index" in file[name].attrs if name in file else False for name in ("obs", "var")):
-        raise ValueError(f"{data}: it is no AnnData of version 0.7 or later: save it again")
-    return file
-
-
-def _opened(element: "Stored") -> "Stored":
-    """A file's table is loaded, and its matrix is not yet."""
-    kind = getattr(element, "attrs", {}).get("encoding-type")
-    if kind in ("csr_matrix", "csc_matrix"):
-        return require("anndata.io", "anndata").sparse_dataset(element)
-    return require("anndata.io", "anndata").read_elem(element) if kind == "dataframe" else element
+    with closing(adata.file):
+        yield adata
 
 
 def _dense(matrix: "Stored", places: list[int], name: str) -> np.ndarray:

@@ -38,7 +38,7 @@ _FEWEST_SITES = 6  # a shorter chain's shape lies in its heavy atoms
 _MOST_PAIRS, _PAIRS_PER_SITE = 1000, 2  # whichever allows more
 _MOST_HEAVY_ATOMS = 100  # above this, "distances" are between alpha carbons
 _MOST_DISTANCE_ATOMS = 2000
-_MOST_SCANNED_SITES = 5000
+_MORE_FOR_CONTACTS = 5  # most pairs never come near, so these need a denser sample
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,8 @@ class Measure:
     is_periodic: bool = False
 
 
-def measure_of(
-    kind: str, solute: Solute, cutoff: float | None, sample: Callable[[np.ndarray], np.ndarray]
-) -> Measure:
-    """``sample`` gives the positions of some atoms in a few frames from all over the runs."""
+def measure_of(kind: str, solute: Solute, cutoff: float | None) -> Measure:
+    """The columns depend on the molecule alone, so that runs read apart can be compared."""
     if kind in _ANGLES:
         return _dihedrals(solute, kind)
     if kind == "ca-dihedrals":
@@ -85,14 +83,12 @@ def measure_of(
     gap = 2 if np.array_equal(atoms, solute.sites) else 1
     n_pairs = (len(atoms) - gap) * (len(atoms) - gap + 1) // 2
     limit = max(_MOST_PAIRS, _PAIRS_PER_SITE * len(atoms))
+    limit *= _MORE_FOR_CONTACTS if kind == "contacts" else 1
     if n_pairs <= limit:
         pairs = np.column_stack(np.triu_indices(len(atoms), gap))
-    elif change is None:
+    else:
         pairs = _spread_pairs(len(atoms), gap, limit)
         note(f"The features are an even sample of {len(pairs):,} of the {n_pairs:,} pairs.")
-    else:
-        pairs = _liveliest_pairs(sample(atoms), gap, limit, change)
-        note(f"The features are the {len(pairs):,} of the {n_pairs:,} pairs that vary most.")
     return _of_pairs(solute, atoms, pairs, pattern, change)
 
 
@@ -119,24 +115,6 @@ def _spread_pairs(n: int, gap: int, count: int) -> np.ndarray:
     steps = gap + ((phases + np.arange(each)) / each * (n // 2 - gap + 1)).astype(int)
     first = np.repeat(np.arange(n), each)
     return np.unique(np.sort(np.c_[first, (first + steps.ravel()) % n]), axis=0)
-
-
-def _liveliest_pairs(
-    xyz: np.ndarray, gap: int, count: int, change: Callable[[np.ndarray], None]
-) -> np.ndarray:
-    """Most pairs of a large protein never come near, so an even sample would miss its contacts."""
-    if xyz.shape[1] > _MOST_SCANNED_SITES:
-        raise ValueError(
-            f"these features take at most {_MOST_SCANNED_SITES:,} residues, but {xyz.shape[1]:,} "
-            "are selected (--select)"
-        )
-    pairs = np.column_stack(np.triu_indices(xyz.shape[1], gap)).astype(np.uint32)
-    spreads = []
-    for some in np.array_split(pairs, 1 + len(pairs) // 20_000):
-        values = distances(xyz, some)
-        change(values)
-        spreads.append(values.var(axis=0))
-    return pairs[np.sort(np.argpartition(np.concatenate(spreads), -count)[-count:])]
 
 
 def _all_distances(solute: Solute) -> Measure:

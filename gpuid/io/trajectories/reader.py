@@ -15,7 +15,7 @@ from gpuid.io.features import Features, as_list, keeps_notes, listing
 from gpuid.io.tables.restarts import latest_copies
 from gpuid.io.trajectories import universes
 from gpuid.io.trajectories.formats import Source, first_frame, load_topology, open_runs
-from gpuid.io.trajectories.frames import Frames, Run, chunk_size
+from gpuid.io.trajectories.frames import Frames, RenumberedRun, Run, chunk_size
 from gpuid.io.trajectories.measures import FEATURES, FeatureKind, Measure, measure_of
 from gpuid.io.trajectories.molecules import Solute
 from gpuid.io.trajectories.reference import likeness
@@ -23,7 +23,6 @@ from gpuid.io.trajectories.reference import likeness
 if TYPE_CHECKING:
     import mdtraj
 
-_SAMPLED_FRAMES = 64
 _COMPARED_FEATURES = 32  # to tell a restart from another run
 
 
@@ -60,7 +59,7 @@ class FrameFeatures(Features):
 def read_trajectories(
     trajectories: Source | Sequence[Source],
     *,
-    top: Source | mdtraj.Topology | None = None,
+    top: Source | mdtraj.Topology | Sequence[Source | mdtraj.Topology] | None = None,
     features: FeatureKind = "auto",
     select: str | None = None,
     stride: int = 1,
@@ -77,7 +76,8 @@ def read_trajectories(
         Files that MDTraj reads, MDTraj trajectories, or an MDAnalysis Universe or AtomGroup: one
         or a list. An AtomGroup is also a selection.
     top
-        The topology, for formats that hold none: a file that MDTraj reads, or a .tpr file.
+        The topology, for formats that hold none: a file that MDTraj reads, or a .tpr file. A list
+        has one for each trajectory. Those may differ in their solvent and in the order of atoms.
     features
         ``"auto"`` is ``"ca-distances"``, or distances between heavy atoms in under six residues.
         ``"inverse-distances"`` and ``"contacts"`` are between the same atoms. These four take a
@@ -104,11 +104,19 @@ def read_trajectories(
         if value is not None and not 0 < value < np.inf:
             raise ValueError(f"{name} must be positive, got {value}")
     sources = as_list(trajectories)
-    runs = open_runs(sources, None if top is None else load_topology(top))
+    tops = [None] if top is None else list(map(load_topology, as_list(top)))
+    if len(tops) not in (1, len(sources)):
+        raise ValueError(
+            f"give one topology (--top), or one for each trajectory: there are {len(tops)} "
+            f"for {len(sources)}"
+        )
+    pairs = zip(sources if tops[1:] else [sources], tops, strict=True)
+    runs, *others = (open_runs(*pair) for pair in pairs)
     solute = Solute(runs[0], first_frame(runs[0]), select, universes.chosen_atoms(sources[0]))
+    runs += [RenumberedRun(run, runs[0], solute.atoms) for own in others for run in own]
     for run in runs[1:]:  # finds a bad file before the long work
         solute.check(first_frame(run), run.name)
-    main = measure_of(features, solute, contact_cutoff, lambda atoms: _sample(runs, solute, atoms))
+    main = measure_of(features, solute, contact_cutoff)
     measures, n_contacts = [main], None
     if reference is not None:
         near, n_contacts = likeness(solute, reference, contact_cutoff)
@@ -154,18 +162,6 @@ def _without_restarts(
     is_last = (np.diff(run_of_row[latest]) > 0) | (np.diff(time[latest]) < 0)
     lengths = np.diff(np.flatnonzero(np.r_[True, is_last, True])).tolist()
     return slice(None) if latest.all() else latest, lengths
-
-
-def _sample(runs: list[Run], solute: Solute, atoms: np.ndarray) -> np.ndarray:
-    """Positions in frames from all over the runs."""
-    size, locate = chunk_size(runs[0].topology.n_atoms), solute.positions(atoms)
-    for run in runs:
-        if run.n_frames is None:  # reading it through counts its frames
-            sum(map(len, run.chunks(size, size)))
-    stride = max(1, sum(run.n_frames or 0 for run in runs) // _SAMPLED_FRAMES)
-    return np.concatenate(
-        [locate(f.with_positions(), run.name) for run in runs for f in run.chunks(stride, size)]
-    )
 
 
 def _sound_chunks(run: Run, solute: Solute, stride: int, size: int) -> Iterator[Frames]:
