@@ -1,5 +1,6 @@
 """AnnData in, as an object or a file, and the results back into it."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +81,28 @@ def test_objects_and_files_give_the_chosen_matrix(adata, path, capfd, keywords, 
 def test_a_bad_choice_is_named(path, capfd, flags, message):
     status, _, err = command(capfd, "hidalgo", path, "-o", path.parent / "out", *flags)
     assert (status, message in err) == (1, True)
+
+
+def test_a_file_from_before_version_0_7_is_read(tmp_path):
+    with h5py.File(path := tmp_path / "old.h5ad", "w") as file:
+        file["X"] = COUNTS
+        for part, n in zip(("obs", "var"), COUNTS.shape, strict=True):
+            file[part] = np.array(
+                [(f"{part}{i}", i) for i in range(n)], [("index", "S9"), ("n", int)]
+            )
+    features = read_anndata(path)
+    np.testing.assert_array_equal(features.X, COUNTS)
+    assert (features.columns[1], features.rows["n"][5]) == ("var1", 5)
+    with pytest.raises(ValueError, match="save it again"):
+        gpuid.analyze(features, study=CellStudy(annotate=True))
+
+
+def test_a_file_without_x_gives_its_embedding(adata, path):
+    adata.X = None
+    adata.write_h5ad(path)
+    np.testing.assert_array_equal(read_anndata(path, obsm="X_pca").X, EMBEDDING)
+    with pytest.raises(ValueError, match=r"no X\. It has embeddings"):
+        read_anndata(path)
 
 
 def test_a_file_of_another_kind_is_named(tmp_path):

@@ -17,7 +17,7 @@ import gpuid
 from gpuid._messages import warn
 from gpuid.neighbors.sources.coordinates import Coordinates
 from gpuid.segmentation.hidalgo import segment
-from gpuid.workflows import report
+from gpuid.workflows import Analysis, report
 from tests import samples
 from tests.samples import command
 
@@ -148,6 +148,14 @@ def test_the_whole_workflow_searches_once(monkeypatch, model):
     ]
     assert analysis.homogeneity == gpuid.one_dimension_test(X)
     np.testing.assert_array_equal(analysis.local_dimension.d, gpuid.local_dimension(X).d)
+
+
+def test_defining_a_subclass_changes_no_analysis():
+    class Mine(Analysis):
+        outputs = ("*.txt",)
+
+    assert type(gpuid.analyze(X, 1)) is not Mine
+    assert "*.txt" not in Analysis.all_outputs()
 
 
 def test_a_list_of_runs_and_a_sparse_matrix_are_analysed_as_the_array_is(here):

@@ -124,9 +124,21 @@ def test_a_failed_first_run_leaves_no_folder_and_no_file_is_replaced_unasked(tmp
     assert seen(tmp_path) == {"notes.txt": "mine"}
 
 
+def test_of_two_writers_of_a_new_folder_the_loser_says_that_it_exists(tmp_path):
+    folder = tmp_path / "out"
+    with (
+        pytest.raises(FileExistsError, match="out exists"),
+        replacing(folder, OUTPUTS, False) as own,
+    ):
+        write(folder, NEW, overwrite=False)
+        (own / "a.csv").write_text("too late")
+    assert seen(folder) == NEW
+
+
 def test_sheets_read_back_and_hold_no_formula(tmp_path):
     columns = {
         'a,"b"': np.array(['x,"y"\nz', "=1+1", "-1.10", None], dtype=object),
+        "strand": np.array(["+", "-", "-A1", "+"]),
         "single": np.array([0.1, np.nan, -2.5, 0.1], np.float32),
         "whole": np.array([3.0, 1e15, 3, -1]),
         "double": np.array([1 / 3, np.inf, np.nan, np.nan]),
@@ -135,6 +147,7 @@ def test_sheets_read_back_and_hold_no_formula(tmp_path):
     table = pd.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)
     assert table.to_dict("list") == {
         'a,"b"': ['x,"y"\nz', "'=1+1", "-1.10", ""],
+        "strand": ["+", "-", "'-A1", "+"],
         "single": ["0.1", "", "-2.5", "0.1"],
         "whole": ["3", "1000000000000000", "3", "-1"],
         "double": [str(1 / 3), "inf", "", ""],

@@ -53,6 +53,27 @@ def test_quick_transitions_that_are_real_are_kept(dwell):
     np.testing.assert_array_equal(region_kinetics(truth).labels[0], truth)
 
 
+@pytest.mark.parametrize("steady_frames", [0, 12_000])
+def test_regions_that_are_not_metastable_get_no_kinetics(steady_frames):
+    fleeting = 1 + (np.random.default_rng(0).random(20_000) < 0.15)
+    labels = np.where(two_states(20_000) | (np.arange(20_000) >= steady_frames), fleeting, 0)
+    found = region_kinetics(labels)
+    assert found.metastable[[0, 2]].tolist() == [steady_frames > 0, False]
+    assert np.isnan(found.mean_dwell[2])
+    assert "No kinetics are given for region" in found.summary()
+    assert "in region 2" not in found.summary()
+    assert "in region 2" in region_kinetics(labels, min_dwell=1).summary()
+
+
+def test_independent_frames_get_populations_and_no_transitions(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "render", lambda *_: {})
+    X = np.random.default_rng(0).permutation(samples.two_clouds()[0])
+    analysis = gpuid.analyze(X, 2, trajectory_lengths=[600])
+    names = {path.name for path in analysis.write(tmp_path)}
+    assert names & {"populations.csv", "transitions.csv", "dwell_times.csv"} == {"populations.csv"}
+    assert "No kinetics are given for regions 0, 1" in analysis.summary()
+
+
 def test_one_stray_label_among_two_steady_runs_is_no_transition():
     labels = np.repeat([1, 0, 1, 0], [500, 250, 1, 249])
     assert region_kinetics(labels, [500, 500]).n_exits.tolist() == [0, 0]

@@ -236,8 +236,35 @@ def test_a_large_protein_gives_a_sample_of_pairs_that_holds_every_residue(n_resi
     assert 0.9 < frames.X.shape[1] / max(1000, 2 * n_residues) <= 1
     assert np.bincount(frames.residues.ravel(), minlength=n_residues).min() >= 2
     np.testing.assert_allclose(frames.X, md.compute_distances(chain, frames.residues), rtol=1e-5)
-    moving = read_trajectories(chain, features="contacts").residues.max(axis=1) >= n_residues - 6
-    assert moving.sum() >= min(len(moving), 6 * (n_residues - 5))
+    for kind in ("contacts", "inverse-distances"):
+        one, other = (read_trajectories(part, features=kind) for part in (chain[:9], chain[9:]))
+        assert one.columns == other.columns
+
+
+def test_each_trajectory_may_have_its_own_topology(tmp_path, capfd):
+    first, whole = TRAJECTORY[:300], read_trajectories([TRAJECTORY[:300], TRAJECTORY[300:]])
+    water, dry = TRAJECTORY[300:].atom_slice([48]), TRAJECTORY[300:].atom_slice(range(48))
+    for name, run in (
+        ("a", first),
+        ("b", water.stack(water).stack(dry)),
+        ("c", dry.atom_slice(range(42))),
+    ):
+        run.save(tmp_path / f"{name}.trr")
+        run[0].save(tmp_path / f"{name}.pdb")
+
+    def files(names, suffix):
+        return [tmp_path / f"{name}.{suffix}" for name in names]
+
+    frames = read_trajectories(files("ab", "trr"), top=files("ab", "pdb"))
+    np.testing.assert_allclose(frames.X, whole.X, rtol=1e-5)
+    np.testing.assert_allclose(frames.structure(400).xyz, whole.structure(400).xyz, atol=1e-5)
+    for runs, tops, message in (
+        ("ab", "ab", "Read 600"),
+        ("ac", "ac", "lacks SER8-N"),
+        ("a", "ab", "2 for 1"),
+    ):
+        flags = [f"--top={path}" for path in files(tops, "pdb")]
+        assert message in samples.command(capfd, "twonn", *files(runs, "trr"), *flags)[2]
 
 
 def test_atoms_in_another_order_are_refused(tmp_path, folder, capfd):

@@ -90,7 +90,9 @@ def test_counts_are_features_under_the_names_of_indices(tmp_path):
         ("Time (ps)", np.sort(RNG.random(N)), "time"),
         ("t_ns", RNG.permutation(TIME), "time"),
         ("time", RNG.choice([0, 0.5, 6], N), "time"),
-        ("Ts", TIME, "time"),
+        ("Ts", TIME, "an index"),
+        ("timestamp", RNG.uniform(1.6e9, 1.7e9, N), "time"),
+        ("unit", RNG.permutation(N) // 30, "a counter"),
         ("No.", RNG.choice(10**6, N, replace=False), "an index"),
         ("patient", RNG.choice(10**6, N, replace=False), "an index"),
         ("user_id", RNG.integers(0, 300, N), "an index"),
@@ -105,41 +107,22 @@ def test_values_that_bear_out_a_role_are_left_out(tmp_path, name, values, role):
     assert f"{name} ({role})" in features.notes[1]
 
 
-DOUBTFUL = {
-    "patient": (RNG.choice(10**6, N, replace=False), None),
-    "mrn": (RNG.choice(10**8, N, replace=False), "may hold identifiers"),
-    "site": (RNG.choice(RNG.integers(10**4, 10**5, 400), N), "may hold identifiers"),
-    "timestamp": (RNG.uniform(1.6e9, 1.7e9, N), "may hold times"),
-    "elapsed": (RNG.exponential(size=N).cumsum(), "may hold times"),
-    "target": (RNG.normal(size=N), "named like a label"),
-}
+@pytest.mark.parametrize("name", ["salary", "time", "t", "T", "steps", "target"])
+def test_a_measurement_stays_however_whole_or_sorted_it_is(tmp_path, name):
+    rng = np.random.default_rng(1)
+    for n in (60, 400, N):
+        normal = rng.normal(size=n)
+        for values in (normal, np.rint(6e4 + 15e3 * normal), np.rint(5e6 * np.exp(normal / 4))):
+            table = FRAME[:n].assign(**{name: values})
+            for rows in (table, table.sort_values(name), table.sort_values(name)[::-1]):
+                features = read_table(saved(tmp_path, rows))
+                assert (features.columns, features.search) == (tuple(table), {})
 
 
-@pytest.mark.parametrize("name", DOUBTFUL)
-def test_an_identifier_never_decides_the_dimension(tmp_path, dimension, name):
-    values, message = DOUBTFUL[name]
-    path = saved(tmp_path, FRAME.assign(**{name: values}))
-    if message is None:
-        assert dimension(path) == of(G)
-        return
-    with pytest.raises(ValueError, match=f"'{name}'.*{message}.*--drop.*--columns"):
-        dimension(path)
-    assert dimension(path, drop=name) == of(G)
-    assert read_table(path, columns="*").X.shape == (N, 4)
-
-
-def test_the_advice_to_keep_a_column_adds_no_other(tmp_path, dimension):
-    path = saved(tmp_path, FRAME.assign(time=TIME, name="x", target=G[::-1, 0]))
-    with pytest.raises(ValueError, match=r"--columns '\*' --drop time,name\)"):
-        dimension(path)
-    assert read_table(path, columns="*", drop="time,name").columns == ("a", "b", "c", "target")
-
-
-def test_a_table_may_be_sorted_by_a_measurement_named_like_a_time(tmp_path, dimension):
-    X = G[G[:, 0].argsort()]
-    assert dimension(saved(tmp_path, pd.DataFrame(X, columns=["T", "p", "v"]))) == of(X)
-    with pytest.raises(ValueError, match=r"'T'.* a time or a sorted measurement"):
-        dimension(saved(tmp_path, FRAME.assign(T=np.sort(G[:, 0] % 1))))
+def test_whole_amounts_in_the_millions_have_a_dimension(tmp_path, dimension):
+    X = np.c_[np.rint(5e6 + 1e6 * G), G[::-1, 0] / 10]
+    table = pd.DataFrame(X, columns=["revenue", "cost", "assets", "margin"])
+    assert dimension(saved(tmp_path, table), standardize=True) == of(X / X.std(axis=0))
 
 
 def test_a_bias_is_known_without_its_energy(tmp_path):
@@ -388,12 +371,14 @@ def test_a_feature_that_a_restart_lacks_is_named(tmp_path):
         ("0", "1e-1", 0.1),
         ("-0.5*pi", "2pi", 2.5 * np.pi),
         ("0", "tau", None),
+        ("0", "pi/0", None),
+        ("0", ".pi", None),
     ],
 )
 def test_periods_are_read_however_they_are_spelt(tmp_path, dimension, low, high, period):
     path = saved(tmp_path, block(f"{FIELDS}\n#! SET min_b {low}\n#! SET max_b {high}", TIME, G))
     if period is None:
-        with pytest.raises(ValueError, match="period, 'tau'"):
+        with pytest.raises(ValueError, match=f"period, '{high}'"):
             dimension(path)
     else:
         assert dimension(path) == of(G, **FRAMES, period=[np.inf, period, np.inf])

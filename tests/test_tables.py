@@ -74,6 +74,9 @@ SAME = {
     "a row of commas in a cell": CLEAN.replace("Firm 3,", "Firm\na, b, c, d, e,"),
     "remarks after rows": FRAME.to_string(index=False).replace("\n", " # checked\n"),
     "an atlas's labels": pd.DataFrame(X, columns=[2, 4, 6]).to_csv(index=False),
+    "headings with numbers": FRAME.to_csv(index=False, header=["Before", "1 week", "2 weeks"]),
+    "codes that are mostly digits": FRAME.assign(drive=[*"444fr"] * 26).to_csv(index=False),
+    "a sample's index": FRAME.set_axis(_rng.choice(10**6, 130)).to_csv(),
     "dates and postcodes": FRAME.assign(day="01.02.2024", zip="01234").to_csv(index=False),
 }
 
@@ -98,6 +101,7 @@ REFUSED = {
     r"'1,234' may be 1234 or 1.234.*--decimal": "a;b\n1,234;5,678\n2,345;6,789\n",
     "not utf-8 text.*--encoding": CLEAN.replace("Firm", "Café").encode("cp1252"),
     "found no rows": HEADER,
+    "a header but no rows": ",$\n,$",
     "no feature among its columns": "id,name\n1,a\n2,b\n",
 }
 
@@ -127,12 +131,50 @@ def test_columns_of_different_units_are_reported_and_can_be_scaled(tmp_path):
     np.testing.assert_allclose(read(tmp_path, CLEAN, standardize=True).X, X / X.std(axis=0))
 
 
-def test_a_table_sorted_by_a_feature_keeps_it_and_says_so(tmp_path):
-    ranked = FRAME.assign(sales=np.unique(X[:, 0] * 100).round())
-    features = read(tmp_path, ranked.to_csv(index=False))
-    assert features.columns == ("sales", "b", "c")
-    assert "as a time would: sales" in " ".join(features.notes)
-    assert features.search == {}
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet", "table.npy"])
+def test_rows_with_missing_cells_are_dropped_only_on_request(tmp_path, name):
+    path, holed = tmp_path / name, FRAME.copy()
+    holed.loc[[3, 60], "b"] = holed.loc[[3, 9, 11], "c"] = np.nan
+    holed.assign(remark=["x", None] * 65).to_csv(tmp_path / "table.csv", index=False, na_rep="NA")
+    holed.to_parquet(tmp_path / "table.parquet")
+    np.save(tmp_path / "table.npy", holed)
+    features = read_table(path, drop_missing=True)
+    np.testing.assert_array_equal(features.X, holed.dropna())
+    np.testing.assert_array_equal(features.rows["row"], holed.dropna().index)
+    np.testing.assert_array_equal(features.kept, holed.notna().all(axis=1))
+    assert "Left out 4 of the 130 rows" in " ".join(features.notes)
+    if name != "table.npy":
+        with pytest.raises(ValueError, match=r"4 of the 130 rows.*--drop-missing.*: c, b$"):
+            read_table(path)
+
+
+def test_dropping_missing_cells_hides_no_fault_and_is_offered_only_if_it_helps(tmp_path):
+    with pytest.raises(ValueError, match=r"line 133 has 'l\.5'"):
+        read(tmp_path, lines(HEADER, *ROWS, ",1,2,3,x", "l.5,1,2,3,x"), drop_missing=True)
+    with pytest.raises(ValueError, match=r"Leave out the columns that have gaps \(--drop\): c"):
+        read(tmp_path, FRAME.assign(c=FRAME.c[:2]).to_csv(index=False), drop_missing=True)
+
+
+def test_a_parquet_column_of_lists_is_the_matrix(tmp_path):
+    path = tmp_path / "t.parquet"
+    frame = FIRMS.assign(tokens=[[1] * (i % 3) for i in range(130)], vector=list(-X))
+    frame.to_parquet(path)
+    features = read_table(path)
+    np.testing.assert_array_equal(features.X, -X)
+    np.testing.assert_array_equal(features.rows["sales"], X[:, 0])
+    frame.assign(other=[None, *X[1:]]).to_parquet(path)
+    with pytest.raises(ValueError, match=r"--key\): vector, other"):
+        read_table(path)
+    np.testing.assert_array_equal(read_table(path, key="other", drop_missing=True).X, X[1:])
+
+
+def test_what_is_not_read_says_what_to_pass(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((5, 4, 3)))
+    with pytest.raises(ValueError, match=r"X.reshape\(len\(X\), -1\) for 5 points"):
+        read_table(tmp_path / "x.npy")
+    for name, cure in (("x.pt", "numpy.save"), ("x.extxyz", "--top")):
+        with pytest.raises(ValueError, match=cure):
+            read(tmp_path, b"\x80", name)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +194,12 @@ def test_columns_can_be_chosen(tmp_path, keywords, expected):
 
 
 @pytest.mark.parametrize(
-    ("columns", "message"), [("x", "no column matches 'x'.*sales"), ("name", "not hold numbers")]
+    ("columns", "message"),
+    [
+        ("x", "no column matches 'x'.*sales"),
+        ("name", "not hold numbers"),
+        pytest.param("9" * 5000, "no column matches", id="long"),
+    ],
 )
 def test_a_bad_choice_is_named(tmp_path, columns, message):
     with pytest.raises(ValueError, match=message):

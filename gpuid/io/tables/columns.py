@@ -82,14 +82,12 @@ def _tell_time(name: str, values: np.ndarray) -> bool:
     is_counted = _COUNTED.fullmatch(name) and is_whole(values)
     if _NEVER_MEASURED.fullmatch(name) or is_counted or _counter_role(values) or _are_few(values):
         return True
-    # A sorted measurement rises too, but it thins out towards its extremes.
+    # A sorted measurement rises too, but it has ties, or thins out towards its extremes.
+    if not rises(values) or (values[1:] == values[:-1]).any():
+        return False
     steps = np.diff(np.unique(values).astype(np.float64))
     end = max(len(steps) // 20, 3)
-    return (
-        len(steps) > 0
-        and rises(values)
-        and max(np.median(steps[:end]), np.median(steps[-end:])) <= 3 * np.median(steps)
-    )
+    return bool(max(np.median(steps[:end]), np.median(steps[-end:])) <= 3 * np.median(steps))
 
 
 def _are_dates(values: np.ndarray) -> bool:
@@ -156,9 +154,9 @@ def _matches(names: Sequence[str], item: str | int) -> Sequence[str]:
     if item in names:
         return [str(item)]
     text = str(item).strip()
-    if re.fullmatch(r"-?\d+", text):
+    if re.fullmatch(r"-?\d{1,18}", text):
         return [names[int(text)]] if -len(names) <= int(text) < len(names) else []
-    if ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", text):
+    if ends := re.fullmatch(r"(-?\d{1,18})?:(-?\d{1,18})?", text):
         return names[int(ends[1] or 0) : int(ends[2] or len(names))]
     if "," in text:
         return choose(names, text.split(","))

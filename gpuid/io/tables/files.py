@@ -34,6 +34,7 @@ _NOT_READ = {
 }
 
 
+@np.errstate(invalid="ignore", over="ignore")  # cells that are not finite are named later
 def load_table(
     path: Path, key: str | None = None, decimal: str | None = None, encoding: str = "utf-8-sig"
 ) -> Table:
@@ -90,6 +91,7 @@ def _read_text(path: Path, decimal: str | None, encoding: str) -> Table:
     )
 
 
+@np.errstate(invalid="ignore")
 def without_repeats(tables: Sequence[Table]) -> list[Table]:
     """A simulation's files without the frames that a restart has written again."""
     first = tables[0]

@@ -40,14 +40,23 @@ def _undeclared(table: Table, roles: Roles) -> list[str]:
 
 
 def _times(table: Table, name: str | None) -> np.ndarray | None:
-    """A column as values that sort by time, if it holds numbers or ISO dates."""
+    """A column as values that sort by time. Unread dates go in the order of first appearance."""
     if name is None:
         return None
-    if (values := table.values(name)).dtype.kind in "iufMm":
+    values = table.values(name)
+    if (times := _read_times(values)) is not None:
+        return times
+    return _numbered(values) if (values == values[-1]).sum() > 1 else None  # no series otherwise
+
+
+def _read_times(values: np.ndarray) -> np.ndarray | None:
+    """Numbers, or dates in ISO's form. In others, 01/02 may be either of two days."""
+    if values.dtype.kind in "iufMm":
         return values
     import pyarrow
 
     with suppress(pyarrow.ArrowException):
+        pyarrow.array(values[:20]).cast(pyarrow.timestamp("ns"))  # a cast is slow to fail
         return pyarrow.array(values).cast(pyarrow.timestamp("ns")).to_numpy(zero_copy_only=False)
     return None
 
@@ -62,6 +71,8 @@ def find_marks(table: Table, roles: Roles) -> Marks:
         for name in names:
             if _identifies(table.values(name), tick, at_once):
                 return Marks(time, name)
+    if time is not None and _read_times(table.values(time)[:20]) is None:
+        time = None  # alone, unread dates do not show where time goes back
     named = (name for name in names if roles[name] and SERIES.fullmatch(name))
     return Marks(time, next(named, None))
 
@@ -100,7 +111,8 @@ def series_lengths(table: Table, marks: Marks) -> np.ndarray | None:
         back, ahead = times[1:] < times[:-1], times[1:] > times[:-1]
     if marks.series is not None:
         steps = np.diff(_numbered(table.values(marks.series)))
-        if (steps >= 0).all() and not (back[steps == 0].any() and ahead[steps == 0].any()):
+        fewer, more = sorted([back[steps == 0].sum(), ahead[steps == 0].sum()])
+        if (steps >= 0).all() and fewer <= more / 4:  # the latest may come first
             return _lengths(steps > 0)
         back |= steps != 0
     # A simulation's clock may be printed too coarsely to rise at every frame.

@@ -14,7 +14,8 @@ from gpuid.io.tables.text_layout import is_comment
 
 FIELDS = re.compile(r"#!\s+FIELDS\s")
 is_grace_command = re.compile(r"@\s*(TYPE |with g|target |title |[xy]axis |s\d+ +legend )").match
-_LIMIT = re.compile(r"([-+]?)([\d.]+(?:e[-+]?\d+)?)?\*?(pi)?(?:/([\d.]+))?", re.IGNORECASE)
+_DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
+_LIMIT = re.compile(rf"(?i)([-+]?)({_DECIMAL}(?:e[-+]?\d+)?)?\*?(pi)?(?:/({_DECIMAL}))?")
 
 
 def read_plumed(lines: list[str], decimal: str | None) -> Table:
@@ -50,7 +51,7 @@ def _check_width(names: list[str], width: int, place: str = "the rows have") -> 
 
 def _limit(text: str) -> float:
     found = _LIMIT.fullmatch(text.replace(",", ".").replace("−", "-"))
-    if not found or not (found[2] or found[3]):
+    if not found or not (found[2] or found[3]) or float(found[4] or 1) == 0:
         raise ValueError(f"the end of a period, {text!r}, is no number or multiple of pi")
     sign, factor, pi, divisor = found.groups()
     return float(sign + (factor or "1")) * (np.pi if pi else 1) / float(divisor or 1)

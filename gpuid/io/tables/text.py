@@ -173,6 +173,8 @@ def _tidied(lines: Iterable[str], layout: Layout) -> tuple[pa.Table, np.ndarray]
         text.write(line.encode())
         places.extend((number, n_seen, own_width))
         n_seen += 1
+    if not places:
+        raise ValueError("found a header but no rows")
     return _split(pa.BufferReader(text.getbuffer()), layout, True), np.reshape(places, (-1, 3))
 
 

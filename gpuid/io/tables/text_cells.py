@@ -48,6 +48,7 @@ class Sample:
         bare = pc.replace_substring_regex(flat, _UNIT, r"\1")
         self.point, self.comma = (_parse(bare, mark).reshape(shape) for mark in ".,")
         self.is_number = np.isfinite(self.point) | np.isfinite(self.comma)
+        self.has_unit = pc.not_equal(bare, flat).to_numpy().reshape(shape)
         self.is_word = ~self.is_number & ~_are_missing(flat).reshape(shape)
         self.is_whole = pc.utf8_is_digit(flat).to_numpy().reshape(shape)
         self.is_code = pc.match_substring_regex(flat, _CODE).to_numpy().reshape(shape)

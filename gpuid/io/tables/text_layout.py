@@ -62,7 +62,9 @@ def find_layout(lines: Sequence[str], may_have_header: bool) -> Layout:
     sample, lacking = Sample(rows, width), width - np.array([len(row) for row in rows])
     numeric = sample.numeric_columns(lacking == 0)
     is_data = sample.are_data(numeric, spaced & (lacking != 0))
-    may_be_header = ~is_data & sample.is_word[:, numeric].any(axis=1)
+    # A heading such as "2 weeks" passes for a number with its unit.
+    has_plain_numbers = (sample.is_number & ~sample.has_unit)[:, numeric].any(axis=1)
+    may_be_header = ~(is_data & has_plain_numbers) & sample.is_word[:, numeric].any(axis=1)
     may_be_header &= (sample.cells[:, numeric] == "").sum(axis=1) <= 1
     may_be_header &= np.isin(lacking, (0, 1)) | (not spaced)
     headers = np.flatnonzero(
