@@ -23,7 +23,11 @@ class Marks(NamedTuple):
 
 def time_column(table: Table, roles: Roles) -> str | None:
     """A clock goes before a count of steps, and that before the finest date."""
-    clocks = [name for name, role in roles.items() if role == "time"]
+    clocks = [
+        name
+        for name, role in roles.items()
+        if role == "time" and table.values(name).dtype != object
+    ]
     if clocks:
         return min(clocks, key=lambda name: bool(STEPS.fullmatch(name)))
     named = (name for name in _undeclared(table, roles) if roles[name] and DATE.fullmatch(name))

@@ -95,7 +95,7 @@ def read_xvg(lines: list[str], decimal: str | None) -> Table:
 
     def labels(what: str) -> list[str]:
         found = (re.match(rf'@\s*{what}\s+"(.*)"', line.replace("\xa0", " ")) for line in commands)
-        return [match[1] for match in found if match]
+        return [match[1].strip() for match in found if match and match[1].strip()]
 
     x_label = [*labels(r"xaxis\s+label"), "0"][0]
     y_labels, table = labels(r"yaxis\s+label") or [""], Table({})

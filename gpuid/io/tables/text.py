@@ -66,6 +66,8 @@ def read_text(
     skipped, last = [*layout.titles], range(n_rows)[: -_FOOTER_ROWS - 1 : -1]
     for i in takewhile(lambda i: _is_footer(row(i), widths[i] != width, layout), last):
         skipped.insert(len(layout.titles), row(n_rows := i))
+    if not n_rows:
+        raise ValueError("found no rows of data")
     for line, _, n_values in () if places is None else places[:n_rows][widths[:n_rows] != width]:
         raise ValueError(f"line {line} has {n_values} values, where others have {width}")
 
