@@ -172,9 +172,9 @@ def test_what_is_not_read_says_what_to_pass(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((5, 4, 3)))
     with pytest.raises(ValueError, match=r"X.reshape\(len\(X\), -1\) for 5 points"):
         read_table(tmp_path / "x.npy")
-    for name, cure in (("x.pt", "numpy.save"), ("x.extxyz", "--top")):
+    for name, cure in (("x.pt", "numpy.save"), ("x.extxyz", "--top"), ("x.xyz", "--top")):
         with pytest.raises(ValueError, match=cure):
-            read(tmp_path, b"\x80", name)
+            read(tmp_path, "", name)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,8 @@ def load_table(
     except csv.Error as error:
         raise ValueError(f"{path}: a quotation mark is never closed ({error})") from error
     except _SIGNS_OF_DAMAGE as error:
-        raise ValueError(f"{path}: {error}") from error
+        hint = ". If it holds the positions of atoms, give a topology (--top)" * (suffix == ".xyz")
+        raise ValueError(f"{path}: {error}{hint}") from error
 
 
 def _read_text(path: Path, decimal: str | None, encoding: str) -> Table:
