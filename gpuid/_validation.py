@@ -156,6 +156,8 @@ def is_sparse(X: object) -> bool:
 def check_shape(shape: tuple[int, ...], name: str = "X") -> None:
     if len(shape) != 2:
         advice = f"; for a single feature, use {name}.reshape(-1, 1)" if len(shape) == 1 else ""
+        if len(shape) > 2:
+            advice = f"; to flatten each point, use {name}.reshape(len({name}), -1)"
         raise ValueError(
             f"{name} must be 2-D, with one row for each point, "
             f"got a {len(shape)}-D array of shape {shape}{advice}"
@@ -180,9 +182,10 @@ def check_finite(matrix: Array, name: str = "X", first_row: int = 0) -> None:
         row, column = np.argwhere(~(np.abs(piece) <= limit))[0]
         value = piece[row, column]
         kind = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else str(value)
+        rule = f"the limit is ±{limit:g}" if np.isfinite(value) else "all values must be finite"
         raise ValueError(
-            f"{name} contains {kind} at row {first_row + rows.start + row}, column {column}: "
-            + (f"the limit is ±{limit:g}" if np.isfinite(value) else "all values must be finite")
+            f"{name} contains {kind} at row {first_row + rows.start + row}, column {column}: {rule}"
+            + (". Leave out such rows (for a table, --drop-missing)" if kind == "NaN" else "")
         )
 
 

@@ -173,19 +173,17 @@ def test_rounding_gives_the_right_value_or_an_error(twonn, points, fine, coarse)
 
 
 def test_the_cure_that_a_refusal_names_works():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     grams = np.c_[(gaussian(333, 3) * [5, 2, 14]).round(1), 25 * np.rint(30 * X[:333, 0])]
     with pytest.raises(ValueError, match="--standardize"):
         gpuid.twonn(grams)
     assert gpuid.twonn(grams / grams.std(axis=0)).d == pytest.approx(4, rel=0.15)
-    rounded = gaussian(10_000, 3).round(1)
-    with pytest.raises(ValueError, match=r"grid\. Keep more digits, or use a random part"):
-        gpuid.twonn(rounded)
-    assert gpuid.twonn(rounded[:500]).d == pytest.approx(3, rel=0.15)
     grid = np.indices((40, 40)).reshape(2, -1).T
-    with pytest.raises(ValueError, match="add noise as large as the step"):
-        gpuid.twonn(grid)
-    assert gpuid.twonn(grid + rng.normal(size=grid.shape)).d == pytest.approx(2, rel=0.15)
+    for coarse, step in ((gaussian(10_000, 3).round(1), 0.1), (grid, 1)):
+        with pytest.raises(ValueError, match=r"(grid|values)\. Keep more digits, or add noise"):
+            gpuid.twonn(coarse)
+        cured = coarse + step * rng.normal(size=coarse.shape)
+        assert gpuid.twonn(cured).d == pytest.approx(coarse.shape[1], rel=0.15)
 
 
 def test_half_precision_is_rounding_too():

@@ -212,3 +212,10 @@ def test_bad_k(k):
 def test_a_nan_on_a_gpu_is_located(cupy):
     with pytest.raises(ValueError, match="NaN at row 17, column 2"):
         knn(cupy.asarray(spoiled(np.nan)), 3, device="cuda")
+
+
+def test_errors_name_a_cure():
+    with pytest.raises(ValueError, match=r"X\.reshape\(len\(X\), -1\)"):
+        as_matrix(np.zeros((5, 4, 3)))
+    with pytest.raises(ValueError, match=r"NaN at row 1.*--drop-missing"):
+        as_matrix([[0.0], [np.nan]])

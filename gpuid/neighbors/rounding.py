@@ -1,7 +1,5 @@
 """Refuse data whose values are too coarse for the distances between its neighbours."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gpuid.backend import backend_of, to_host
@@ -23,14 +21,10 @@ _RISE = 0.06
 _QUERIES = (128, 512, 2000)  # the first clear most data
 _DEPTH = 24
 _SAMPLE = 256  # rows whose values are looked at
-_FEWER_ROWS = "Keep more digits, or use a random part of the rows, so that they lie farther apart"
-_ADD_NOISE = (
-    "The method needs points that were drawn at random: add noise as large as the step between "
-    "neighbours, and read the dimension at larger scales with gride"
-)
-_STANDARDISE = (
-    "The widest columns decide the distances, so standardise them (--standardize) if their units "
-    "differ. If they do not: "
+_STANDARDISE = "Standardise the columns (--standardize) if their units differ. If they do not: "
+_CURE = (
+    "Keep more digits, or add noise as large as the step between values and read the dimension at "
+    "larger scales with gride"
 )
 
 
@@ -53,24 +47,18 @@ def check_continuous(
         fault = fault or _rounding_fault(source, window, rows, n, pairs)
     if fault:
         is_unequal = pairs is not None and spread_unequally(pairs[:, 0], periods)
-        raise ValueError(f"{fault.cause}. {_STANDARDISE * is_unequal}{fault.cure}")
+        raise ValueError(f"{fault}. {_STANDARDISE * is_unequal}{_CURE}")
     if pairs is not None:
         warn_if_few_decide(pairs[:, 0], periods)
 
 
-class _Fault(NamedTuple):
-    cause: str
-    cure: str
-
-
-def _tie_fault(lists: Lists, n_features: int | None) -> _Fault | None:
+def _tie_fault(lists: Lists, n_features: int | None) -> str | None:
     """A grid, with or without a little noise, or rounding that leaves no room for close pairs."""
     first, second = (lists.distances[:, rank].copy() for rank in (0, 1))
     if (share := count_true(second <= (1 + TIE) * first) / len(first)) > 0.5:
-        return _Fault(
+        return (
             f"ties: for {share:.0%} of the points the two nearest neighbours are equally far, so "
-            "the data lies on a grid or takes few values",
-            _ADD_NOISE,
+            "the data lies on a grid or takes few values"
         )
     log_mu, n, least = backend_of(first).xp.log(second / first), len(first), float(first.min())
     d = overall = n / float(log_mu.sum())
@@ -84,23 +72,21 @@ def _tie_fault(lists: Lists, n_features: int | None) -> _Fault | None:
         (tied, _TIED * d**2 + TIE * d, "the two nearest neighbours are equally far"),
     ):
         if count - 3 * count**0.5 > limit * n:
-            return _Fault(
+            return (
                 f"ties: for {count / n:.0%} of the points {what}, which would inflate the "
-                "dimension. The values are rounded too coarsely, or lie on a grid",
-                _FEWER_ROWS,
+                "dimension. The values are rounded too coarsely, or lie on a grid"
             )
     if n_features and overall * (1 - 4 / n**0.5) > 1.5 * n_features:
-        return _Fault(
+        return (
             "ties: the points are evenly spaced. The two nearest neighbours are so alike in "
-            f"distance that d would be {overall:.1f}, in {n_features} columns",
-            _ADD_NOISE,
+            f"distance that d would be {overall:.1f}, in {n_features} columns"
         )
     return None
 
 
 def _rounding_fault(
     source: Source, window: Window, rows: np.ndarray | None, n: int, pairs: np.ndarray
-) -> _Fault | None:
+) -> str | None:
     """Whether the dimension rises if as much noise is added as rounding has added.
 
     Rounding lifts a manifold into all columns, with no ties if they are many. ``pairs`` holds the
@@ -123,10 +109,9 @@ def _rounding_fault(
             return None
     if excess <= 2 * error:
         return None
-    return _Fault(
+    return (
         f"the values are rounded, to steps of up to {steps.max():.3g}, and at the distance "
-        "between neighbours that is noise which would inflate the dimension",
-        _FEWER_ROWS,
+        "between neighbours that is noise which would inflate the dimension"
     )
 
 
