@@ -100,6 +100,32 @@ def test_many_short_series_in_one_array(years):
     assert two_nn(gpuid.knn(X[truth == 1], 2)) < 6
 
 
+def test_a_few_dozen_series_give_one_frame_each():
+    for rng in map(np.random.default_rng, range(10)):
+        X = np.hstack(rng.normal(size=(60, 8, 1)) + rng.normal(0, 0.05, (60, 8, 20)).cumsum(2)).T
+        marked = gpuid.twonn(X, trajectory_lengths=[20] * 60)
+        assert gpuid.twonn(X).d == pytest.approx(marked.d, rel=0.15)
+        assert marked.d > 5 > two_nn(gpuid.knn(X, 2))
+    with pytest.raises(ValueError, match=r"too short.*--exclude-window 0"):
+        gpuid.twonn(X[:100], trajectory_lengths=[20] * 5)
+
+
+def test_series_of_one_column_are_never_too_short():
+    rising = np.random.default_rng(0).exponential(size=(60, 2)).cumsum(axis=0)
+    assert gpuid.twonn(rising[:, :1], exclude_window="auto").d == pytest.approx(1, abs=0.3)
+    with pytest.raises(ValueError, match="too short"):
+        gpuid.twonn(rising, exclude_window="auto")
+
+
+def test_stretches_of_path_in_a_part_of_the_rows_thin_nothing():
+    """As runs of one token do among a language model's states."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 30, 20))
+    X[:, :8] = X[:, :1] + rng.normal(0, 0.3, (100, 8, 20)).cumsum(axis=1)
+    X = X.reshape(-1, 20)
+    assert gpuid.twonn(X).d == pytest.approx(gpuid.twonn(rng.permutation(X)).d)
+
+
 def process(rng, n, dimension, correlation_time, passes=1):
     X = rng.normal(size=(n + 500, dimension))
     for _ in range(passes):

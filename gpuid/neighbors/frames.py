@@ -22,7 +22,7 @@ _QUERIES, _FEW_QUERIES = 4000, 400
 _STANDARD_ERRORS = 3.0
 _SHUFFLED = 0.42  # a betweenness under this is that of shuffled rows
 _LASTING_LAG = 4
-_MOST_ROWS = 0.8
+_PLAINLY, _NEARLY_ALL = 0.6, 0.9  # a betweenness, and a share of the rows
 _STRAIGHT = 1.45  # two steps in a line reach 2 steps far, and two steps of a diffusion 1.41
 # Factors between the estimates of d at two ranks. In a sound sample d slowly falls with the rank.
 _RISE, _FALL, _ABRUPT_FALL = 1.05, 1.2, 1.4
@@ -31,9 +31,9 @@ _JUMP = 4.0  # times the steps around it. Diffusion in two dimensions does that 
 
 
 class Verdict(Enum):
-    INDEPENDENT = "independent"
-    LIKELY_FRAMES = "likely frames"  # noisy points that were sorted into a tour look the same
-    FRAMES = "frames"
+    INDEPENDENT = 0
+    LIKELY_FRAMES = 1  # noisy points that were sorted into a tour look the same
+    FRAMES = 2
 
 
 class Triangles(NamedTuple):
@@ -85,7 +85,7 @@ def judge_order(source: Source, window: Window, rows: np.ndarray | None) -> Verd
     is_adjacent = np.abs(indices - queries[:, None]) == 1
     on_path = is_adjacent.any(axis=1)
     # A stride thins all rows, which short stretches of path among a part of them do not call for.
-    if not (apart.trace_a_path or on_path.mean() > _MOST_ROWS):
+    if not (apart.betweenness > _PLAINLY or on_path.mean() > _NEARLY_ALL):
         return Verdict.INDEPENDENT
     if _is_sorted_curve(source, rows, n, starts[np.isin(starts, queries[on_path])]):
         return Verdict.INDEPENDENT
@@ -135,8 +135,8 @@ def _judge_set(distances: np.ndarray, is_adjacent: np.ndarray, steps: np.ndarray
     falls = any(_exceeds(far, octaves[0], _FALL) for far in octaves[1:4])
     # In many dimensions a path lowers d at all ranks alike. But there a sort would have to jump.
     short, typical, long = np.quantile(steps, [0.01, 0.5, 0.99])
-    is_hidden = octaves[0].mean() < 1 / _MANY_DIMENSIONS and short * long < typical**2
-    return Verdict.LIKELY_FRAMES if rises or falls or is_hidden else Verdict.INDEPENDENT
+    is_steady = octaves[0].mean() < 1 / _MANY_DIMENSIONS and short * long < typical**2
+    return Verdict(int(rises or falls) + int(is_steady))
 
 
 def _inverse_dimensions(distances: np.ndarray) -> list[np.ndarray]:

@@ -133,7 +133,9 @@ def _thin_frames(sample: Sample, verdict: Verdict, has_lengths: bool) -> Sample:
     source, rows = sample.source, sample.rows
     times = sample.window.data if has_lengths else split_at_jumps(source, sample.window.data, rows)
     times = _stopped_on_repeats(times, rows)
-    spacing = choose_spacing(source, times, rows)
+    spacing = choose_spacing(source, times, rows, verdict is Verdict.FRAMES)
+    if spacing is None and source.n_features == 1:  # where the path fills its space
+        return sample
     if verdict is Verdict.LIKELY_FRAMES and (spacing is None or isinstance(source, NeighborLists)):
         warn(
             "adjacent rows are neighbours, and were taken for independent points that are sorted. "
@@ -146,7 +148,8 @@ def _thin_frames(sample: Sample, verdict: Verdict, has_lengths: bool) -> Sample:
         raise ValueError(
             "the rows are frames of a trajectory that is too short to have a dimension: it hardly "
             "ever returns, so at any stride the neighbours of a frame are those next to it in "
-            "time. Use a longer one, or pass exclude_window=0 to measure the path itself"
+            "time. Use a longer one, or measure the path itself with exclude_window=0 "
+            "(--exclude-window 0)"
         )
     width, stride, kept = spacing
     if width == sample.window.width == 0 and stride == 1:

@@ -28,6 +28,7 @@ _IN_A_FLOW, _ON_A_PATH = 1.8, 1.19
 _FORGOTTEN = 0.05  # how far the log distance at a lag may be under that at the longest
 _WIDEST = 3  # kept frames in a window. A wider one leaves rare states without neighbours
 _FEWEST_FRAMES = 100
+_FEWEST_SERIES = 10
 
 
 class Spacing(NamedTuple):
@@ -61,15 +62,18 @@ def choose_window(source: Source, positions: np.ndarray) -> int:
 
 
 def choose_spacing(
-    source: Source, positions: np.ndarray, rows: np.ndarray | None
+    source: Source, positions: np.ndarray, rows: np.ndarray | None, are_frames: bool
 ) -> Spacing | None:
     """The least stride, and with it the least window, that make frames look independent.
 
-    None means that the trajectories are too short for any.
+    None means that the trajectories are too short for any. Many series are a sample even at
+    one frame each, unless they may be the stretches of a sort, each of which begins near the last.
     """
     times, stride = positions[pick(rows, slice(None)), 0], 1
     scales, runs = _time_scales(source, times, rows), times // TRAJECTORY_GAP
     frame_numbers = np.arange(len(times)) - np.searchsorted(runs, runs)
+    firsts = pick(rows, np.flatnonzero(frame_numbers == 0))
+    are_many = len(firsts) >= _FEWEST_SERIES and (are_frames or _are_unrelated(source, firsts))
     while True:
         kept = np.flatnonzero(frame_numbers % stride == 0)
         if stride > scales.reach:
@@ -83,9 +87,18 @@ def choose_spacing(
         if len(kept) < 2 * _FEWEST_FRAMES or 2 * stride > len(times):
             if is_wide_enough and _share_consecutive(nearest.times, stride) <= 2.5 * _CLUMPED:
                 break
-            return None
+            if not are_many or 2 * stride > len(times):
+                return None
         stride *= 2
     return Spacing(nearest.width, stride, kept)
+
+
+def _are_unrelated(source: Source, rows: np.ndarray) -> bool:
+    """Whether successive rows lie nearly as far apart as random ones."""
+    rows = rows[:_QUERIES]
+    shuffled = np.random.default_rng(0).permutation(rows)
+    given, by_chance = (np.median(source.between(a[:-1], a[1:])) for a in (rows, shuffled))
+    return bool(given > 0.75 * by_chance)
 
 
 def _crowd_the_edge(lags: np.ndarray, width: int) -> bool:
