@@ -45,11 +45,12 @@ def hidalgo(
     d_max: float | None = None,
     d_max_mass: float | None = None,
     zeta_prior: Pair | None = None,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -71,7 +72,7 @@ def hidalgo(
         Each point's label is coupled to those of its q nearest neighbours, with strength
         log(zeta / (1 - zeta)). The defaults are 6 and 0.615, or 3 and 0.8 in the published model.
         If neither is given, clouds that run through each other are sampled at zeta = 0.57.
-    metric, period, exclude_window, trajectory_lengths, positions, engine
+    metric, period, exclude_window, trajectory_lengths, positions, representatives, engine
         How neighbours are found: see `knn`.
     n_chains : int
         Chains run four at a time, so four cost the same as one.
@@ -104,7 +105,7 @@ def hidalgo(
     """
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     options = Options.checked(
         K, model=model, q=q, zeta=zeta, n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws,
