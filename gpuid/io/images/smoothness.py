@@ -77,20 +77,25 @@ class Noise:
         usual = np.quantile(by_chance[by_chance > 0], 0.9) if by_chance.any() else 0
         spread = np.arctanh(min(usual, 0.999)) / ndtri(0.95)  # of Fisher's z
         least = np.tanh(-spread * ndtri(n_false / len(rows)))
-        pairs, alike = [], []
+        found = []
         for piece in row_pieces(len(rows), len(rows), elements=2**24):
-            products = noise[piece] @ noise.T
-            own = np.arange(len(rows))[piece]
-            products[np.arange(len(own)), own] = 0
-            first, second = np.divmod(np.flatnonzero(products > least), len(rows))
-            order = np.lexsort((-products[first, second], first))
-            ranks = np.arange(len(order)) - np.searchsorted(first, first)
-            first, second = first[order][ranks < _LINKS], second[order][ranks < _LINKS]
-            pairs.append(np.c_[own[first], second])
-            alike.append(products[first, second])
-        correlations = np.concatenate(alike).clip(max=0.999)
+            products = noise[piece] @ noise[piece.start :].T  # earlier rows have had their turn
+            first, second = np.divmod(np.flatnonzero(products > least), products.shape[1])
+            once = np.c_[first, second][first < second]
+            both_ways = piece.start + np.vstack([once, once[:, ::-1]])
+            found.append(_strongest(both_ways, np.tile(products[tuple(once.T)], 2)))
+        pairs, alike = _strongest(*map(np.concatenate, zip(*found, strict=True)))
+        correlations = alike.clip(max=0.999)
         chances = len(rows) * ndtr(-np.arctanh(correlations) / max(spread, 1e-9))
-        return Links(np.vstack(pairs), _in_widths(correlations), chances)
+        return Links(pairs, _in_widths(correlations), chances)
+
+
+def _strongest(pairs: np.ndarray, alike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each first row, the few pairs that are most alike."""
+    order = np.lexsort((-alike, pairs[:, 0]))
+    firsts = pairs[order, 0]
+    kept = order[np.arange(len(order)) - np.searchsorted(firsts, firsts) < _LINKS]
+    return pairs[kept], alike[kept]
 
 
 def _in_widths(correlation: np.ndarray) -> np.ndarray:
