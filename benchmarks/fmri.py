@@ -49,7 +49,7 @@ def models(quick: bool, device: str) -> list[Row]:
         study = VoxelStudy(events=None if "confounds" in reading else events)
         analysis = gpuid.analyze(voxels, 2, model=model, study=study, device=device)
         found, active = analysis.region_table, voxels.from_image(z) > _ACTIVE_Z
-        shown = ("d", "tsnr", "edge_share", "task_r2", "surrogate_r2")
+        shown = ("d", "tsnr", "edge_share", "task_r2", "task_share")
         rows.append(
             {"run": name, "model": model, "fitted": len(analysis.neighbors.rows)}
             | {key: ", ".join(f"{v:.3g}" for v in found.get(key, ())) for key in shown}

@@ -66,7 +66,7 @@ def confounds(n_volumes, seed=0):
     table = pd.DataFrame(rng.normal(size=(n_volumes, 4)), columns=others)
     table = table.join([motion, motion.diff().add_suffix("_derivative1")])
     moved = (motion.diff().abs() * np.repeat([1, 50], 3)).sum(axis=1, skipna=False)
-    return table.assign(framewise_displacement=moved)
+    return table.assign(framewise_displacement=moved, dvars=30 * moved, std_dvars=5 * moved)
 
 
 def write_subject(folder, subject, image, mask, table):

@@ -96,6 +96,23 @@ def test_volumes_of_another_brightness_are_left_out(gains, tmp_path, capfd):
     assert read_bold(tmp_path / "bold.nii", keep_outliers=True).X.shape[1] == 80
 
 
+@pytest.mark.parametrize("share", [0.7, 1.0])
+@pytest.mark.parametrize("first_block", [0, 14])
+def test_a_strong_task_is_kept_and_a_fault_beside_it_is_not(share, first_block):
+    data = fmri_samples.volume((8, 8, 8), 100, 0).get_fdata()
+    is_on = (np.arange(100) - first_block) % 20 < 6
+    data.reshape(-1, 100)[: int(512 * share)] += 100 * is_on
+    assert read_bold(as_image(data)).timelines[0].kept.all()
+    data[..., 50] *= 0.5
+    assert np.flatnonzero(~read_bold(as_image(data)).timelines[0].kept).tolist() == [50]
+
+
+def test_a_long_stretch_of_blank_volumes_is_left_out():
+    data = fmri_samples.volume((8, 8, 8), 100, 0).get_fdata()
+    data[..., 70:] = 0
+    assert read_bold(as_image(data)).X.shape[1] == 70
+
+
 @pytest.mark.parametrize("suffix", [".nii.gz", ".mgz"])
 def test_no_flipped_bit_that_gzip_rejects_is_read(suffix, tmp_path, capfd):
     run, mask = tmp_path / f"run{suffix}", tmp_path / f"mask{suffix}"

@@ -5,13 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from nilearn import signal
-from nilearn.glm.first_level import compute_regressor
+from nilearn.glm.first_level import FirstLevelModel, compute_regressor
 
 import gpuid
 from gpuid.io import read_bold
 from gpuid.io.images.confounds import DEFAULT_COLUMNS
+from gpuid.io.images.events import read_events
 from gpuid.io.images.subjects import by_subject
 from gpuid.workflows import VoxelStudy, analyze_group, report
+from gpuid.workflows.fmri_regions import activation
 from tests import fmri_samples, samples
 
 SHAPE, T = (12, 12, 10), 80
@@ -68,9 +70,27 @@ def test_tables_of_other_kinds(tmp_path):
     )
     by_column, by_motion = (read_bold(IMAGE, confounds=t, max_fd=0.14) for t in (TABLE, motion))
     assert by_column.columns == by_motion.columns
-    marked = TABLE.assign(non_steady_state_outlier00=np.eye(T)[0])
-    assert read_bold(IMAGE, confounds=marked).columns[0] == "volume 1"
+    for name in ("non_steady_state_outlier00", "NonSteadyStateOutlier00"):
+        marked = TABLE.assign(**{name: np.eye(T)[0]})
+        assert read_bold(IMAGE, confounds=marked).columns[0] == "volume 1"
     assert read_bold(IMAGE, drop_first=3, n_volumes=50).columns[::49] == ("volume 3", "volume 52")
+
+
+def test_all_chosen_confounds_are_removed_and_only_some_of_a_whole_table(tmp_path):
+    chosen = TABLE.drop(columns=["dvars", "std_dvars"]).bfill()
+    chosen.to_csv(tmp_path / "chosen.tsv", sep="\t", index=False)
+    for table, is_all in ((chosen, True), (tmp_path / "chosen.tsv", True), (TABLE, False)):
+        X = read_bold(IMAGE, confounds=table).X
+        assert (np.abs(X @ chosen["a_comp_cor_00"].to_numpy()).max() < 1e-3) == is_all
+
+
+def test_spike_regressors_leave_their_volumes_out():
+    spikes = np.eye(T)[:, [5, 9, 50]]
+    table = np.c_[TABLE["csf"], spikes - spikes.mean(axis=0)]
+    voxels = read_bold(IMAGE, mask=ATLAS, confounds=table, standardize=False)
+    expected = signal.clean(IMAGE.get_fdata().reshape(-1, T).T, confounds=table, standardize=None)
+    np.testing.assert_allclose(voxels.X, expected[~spikes.any(axis=1)].T, atol=1e-3)
+    assert not any("decide" in note for note in gpuid.analyze(voxels, 1).notes)
 
 
 @pytest.mark.parametrize(
@@ -125,22 +145,51 @@ def test_a_region_that_follows_the_task_is_told_from_one_that_does_not(tmp_path,
     nibabel.Nifti1Image(data, IMAGE.affine).to_filename(tmp_path / "bold.nii")
     options = ["--events", tmp_path / "events.tsv", "--tr", 2, "-K", 2, "-o", tmp_path / "out"]
     _, text, _ = samples.command(capfd, "hidalgo", tmp_path / "bold.nii", *options)
-    assert "in surrogate data" in text
-    assert "The window is 1 × 1 × 1 voxels" in text
+    assert "of it is active (z > 5)" in text
+    assert "within 1 × 1 × 1 voxels" in text
     low, high = pd.read_csv(tmp_path / "out" / "regions.csv").itertuples()
-    assert low.task_r2 > 0.8 > low.surrogate_r2_high
-    assert (low.task_p, low.task_share > 0.95) == (0.01, True)
-    assert high.task_r2 == pytest.approx(high.surrogate_r2, rel=0.15)
-    assert high.task_share < 0.04
+    assert low.task_r2 > 0.8 > 0.1 > high.task_r2
+    assert low.task_share > 0.95 > 0.02 > high.task_share
     assert high.tsnr == pytest.approx(100, rel=0.03)
 
     analysis = gpuid.analyze(read_bold(IMAGE, mask=ATLAS, tr=2), 2, study=VoxelStudy(events=events))
-    assert analysis.region_table["task_p"][0] > 0.05
+    assert analysis.region_table["task_share"].max() < 0.01
     series = analysis.features.X[analysis.result.labels == 0]
     leading = np.linalg.svd(series, full_matrices=False)[2][0]
     assert abs(analysis.time_courses[0, 0] @ leading) == pytest.approx(T**0.5, rel=1e-3)
     with pytest.raises(ValueError, match="onsets must be in seconds"):
         gpuid.analyze(analysis.features, study=VoxelStudy(events=events.assign(onset=onsets * 1e3)))
+
+
+def active_share(voxels, events):
+    designs = read_events(events, voxels.timelines)
+    return activation(voxels.X, designs, np.zeros(len(voxels.X), int), 1)["task_share"][0]
+
+
+def test_trial_types_may_fill_a_run_repeat_each_other_or_differ_between_runs():
+    onsets = np.arange(0, 160, 20.0)
+    blocks = pd.DataFrame({"onset": onsets, "duration": 20, "trial_type": ["on", "rest"] * 4})
+    on = blocks[::2]
+    response = compute_regressor([on["onset"], [20] * 4, [1] * 4], "glover", 2.0 * np.arange(T))[0]
+    still = [fmri_samples.volume((6, 6, 6), T, 0, seed=seed) for seed in (1, 2)]
+    active = [nibabel.Nifti1Image(i.get_fdata() + 25 * response[:, 0], i.affine) for i in still]
+    events = [blocks, pd.concat([on.assign(trial_type="a"), on.assign(trial_type="b")])]
+    assert active_share(read_bold(active, tr=2), events) > 0.95
+    assert active_share(read_bold(still, tr=2), events) < 0.01
+    with pytest.raises(ValueError, match="among the confounds"):
+        active_share(read_bold(active[0], tr=2, confounds=response), on)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_active_share_of_real_runs_is_that_of_nilearns_model(real_data):
+    runs, events = (sorted((real_data / "haxby").glob(name)) for name in ("*.nii.gz", "*.tsv"))
+    voxels = read_bold(runs)
+    mask = voxels.to_image(np.ones(len(voxels.X), bool))
+    model = FirstLevelModel(t_r=2.5, high_pass=1 / 128, mask_img=mask).fit(runs, events)
+    contrasts = [np.eye(8, design.shape[1]) for design in model.design_matrices_]
+    z = voxels.from_image(model.compute_contrast(contrasts, stat_type="F"))
+    assert (z > 5).mean() > 0.2
+    assert active_share(voxels, events) == pytest.approx((z > 5).mean(), abs=0.02)
 
 
 def test_the_share_at_the_edge():
@@ -168,7 +217,8 @@ def study(tmp_path_factory):
 def test_a_group_shares_its_settings_and_survives_a_failure(study, tmp_path, capfd):
     runs, atlas = study
     options = ["--atlas", atlas, "-K", 2, "-o", tmp_path, "--json"]
-    status, facts, _ = samples.command(capfd, "group", *runs, *options)
+    status, facts, err = samples.command(capfd, "group", *runs, *options)
+    assert err.count("sub-00_task-faces_desc-confounds_timeseries.tsv were found") == 1
     assert (status, list(facts["failed"])) == (1, ["sub-01"])
     subjects = pd.read_csv(tmp_path / "subjects.csv", index_col=0)
     assert "cut short" in subjects["error"]["sub-01"]

@@ -9,6 +9,7 @@ from nilearn.surface import SurfaceImage
 
 import gpuid
 from gpuid.io import read_bold
+from gpuid.workflows import VoxelStudy
 from tests import fmri_samples, samples
 from tests.fmri_samples import gifti, mesh
 
@@ -85,6 +86,36 @@ def test_cifti_comes_back_with_its_structures(tmp_path, capfd):
     assert (labels.get_fdata()[0] == 2 - truth).mean() > 0.97
     assert nibabel.load(out / "probabilities.dscalar.nii").shape == (2, len(places))
     assert nibabel.load(out / "local_dimension.dscalar.nii").nifti_header["intent_code"] == 3006
+
+
+@pytest.mark.parametrize("suffix", ["dlabel.nii", "label.gii"])
+def test_one_map_of_an_atlas_is_chosen(suffix, tmp_path, capfd):
+    names, maps = ["halves", "planted", "whole"], np.int32([np.arange(N) % 2, PLANTED, [0] * N]) + 1
+    run, atlas = tmp_path / "run.func.gii", tmp_path / f"atlas.{suffix}"
+    gifti(LEFT, "left").to_filename(run)
+    if suffix == "label.gii":
+        arrays = [
+            nibabel.gifti.GiftiDataArray(values, meta={"Name": name})
+            for name, values in zip(names, maps, strict=True)
+        ]
+        nibabel.GiftiImage(darrays=arrays).to_filename(atlas)
+    else:
+        legends = [{key: (f"{name} {key}", (0,) * 4) for key in (1, 2)} for name in names]
+        cortex = nibabel.cifti2.BrainModelAxis.from_mask(np.ones(N), "cortex_left")
+        nibabel.Cifti2Image(maps, (nibabel.cifti2.LabelAxis(names, legends), cortex)).to_filename(
+            atlas
+        )
+        content = bytearray(atlas.read_bytes())
+        content[104:168] = bytes(64)  # pixdim, as Connectome Workbench has written it
+        atlas.write_bytes(content)
+    command = ["hidalgo", run, "--atlas", atlas, "-o", tmp_path / "out"]
+    assert "--atlas-map: 0 (halves), 1 (planted), 2" in samples.command(capfd, *command)[2]
+    assert "no map '3', only 0" in samples.command(capfd, *command, "--atlas-map", 3)[2]
+    vertices = read_bold(run)
+    for which in ("planted", 1):
+        parcels = VoxelStudy(atlas, atlas_map=which).checked(vertices).parcels
+        np.testing.assert_array_equal(parcels.of_row, PLANTED)
+        assert parcels.names[1] == ("planted 2" if suffix == "dlabel.nii" else "2")
 
 
 def test_meshes_come_from_files_or_with_a_surface_image(tmp_path):

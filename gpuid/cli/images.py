@@ -52,6 +52,7 @@ def add_study_options(parser: argparse.ArgumentParser) -> None:
         ("--events", "a BIDS table of the task's events; repeat for each run"),
     ):
         add(flag, type=Path, action="append", metavar="FILE", help=purpose)
+    add("--atlas-map", metavar="NAME", help="which of the atlas's maps: a name, or a number from 0")
 
 
 def add_commands(add_command: AddCommand) -> None:

@@ -16,7 +16,7 @@ from gpuid.dimension.local import LocalDimension, local_dimension
 from gpuid.io import Features, VoxelFeatures
 from gpuid.io.images.atlases import Parcels, read_atlas
 from gpuid.io.images.confounds import Tables
-from gpuid.io.images.events import read_events
+from gpuid.io.images.events import Design, read_events
 from gpuid.io.images.scans import Sources
 from gpuid.io.images.spaces import Grid, Images, Legend, map_patterns
 from gpuid.plots.brain import time_courses
@@ -36,23 +36,27 @@ class VoxelStudy(Study):
     ----------
     atlas : a label image, or one for each hemisphere
     events : a BIDS table of events for each run, with onsets from the file's first volume
+    atlas_map : which map of an atlas that holds several, by its name or its number from 0
     """
 
     atlas: Sources | None = None
     events: Tables | None = None
+    atlas_map: str | int | None = None
 
     def checked(self, features: Features) -> _ReadStudy:  # type: ignore[override]
         assert isinstance(features, VoxelFeatures)
-        atlas, events = self.atlas, self.events
-        parcels = None if atlas is None else read_atlas(atlas, features.space, features.mask)
-        responses = () if events is None else read_events(events, features.timelines)
-        return _ReadStudy(atlas, events, parcels, responses)
+        atlas, events, which = self.atlas, self.events, self.atlas_map
+        if atlas is None and which is not None:
+            raise ValueError("--atlas-map chooses a map of the atlas: give --atlas too")
+        parcels = None if atlas is None else read_atlas(atlas, which, features.space, features.mask)
+        designs = () if events is None else read_events(events, features.timelines)
+        return _ReadStudy(atlas, events, which, parcels, designs)
 
 
 @dataclass(frozen=True)
 class _ReadStudy(VoxelStudy):
     parcels: Parcels | None = None
-    responses: Sequence[np.ndarray] = ()
+    designs: Sequence[Design] = ()
 
 
 class VoxelAnalysis(Analysis):
@@ -93,8 +97,8 @@ class VoxelAnalysis(Analysis):
         voxels, K = self.features, self.result.K
         found = fmri_regions.quality(voxels, self._labels, K)
         found["leading_share"] = self._courses.shares[:, 0]
-        if self.study.responses:
-            found |= fmri_regions.task_following(voxels, self.study.responses, self._labels, K)
+        if self.study.designs:
+            found |= fmri_regions.activation(voxels.X, self.study.designs, self._labels, K)
         rounded = {name: values.round(4) for name, values in found.items()}
         return super()._region_columns() | {"value_in_map": np.arange(K) + 1} | rounded
 
@@ -180,10 +184,12 @@ class VoxelAnalysis(Analysis):
             caption = "The local dimension, which does not depend on the regions."
             pictures.append(Picture("local_dimension_map", caption, draw, wide=True))
         measured = dict(voxels.spacing.measured)
-        text = f"The window is {in_steps(self.window)}. The noise's FWHM is {in_steps(measured)}."
+        text = f"The noise is smooth over {in_steps(measured)} (FWHM)."
+        if any(self.window.values()):
+            text += f" Places within {in_steps(self.window)} do not count as neighbours."
         if self.neighbors.n_thinned:
             fitted = f"{len(self.neighbors.rows):,} {voxels.space.unit}"
-            text += f" So {fitted} are fitted, and each of the others follows one nearby."
+            text += f" Only {fitted} are fitted, and each of the others follows one nearby."
         facts = {"window": self.window, "smoothness": measured, "n_volumes": voxels.X.shape[1]}
         return Section("The regions in the brain", text, facts, [], pictures, self._write_maps)
 
@@ -232,10 +238,9 @@ def _described(region: Mapping[str, float]) -> str:
         parts.append(f"{region['edge_share']:.0%} at the mask's edge")
     parts.append(f"{region['leading_share']:.0%} of its variance in one time course")
     text = f"Region {region['region']}: {', '.join(parts)}."
-    if "task_r2" in region:
+    if "task_share" in region:
         text += (
-            f" The task explains {region['task_r2']:.1%} of its variance, against "
-            f"{region['surrogate_r2']:.1%} in surrogate data (p = {region['task_p']:.2f}), and "
-            f"{region['task_share']:.1%} of it follows the task, against 1% by chance."
+            f" In a GLM of the task, {region['task_share']:.1%} of it is active "
+            f"(z > {fmri_regions.ACTIVE_Z})."
         )
     return text

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuid._extras import require
 from gpuid._validation import row_pieces
 from gpuid.io import VoxelFeatures
 from gpuid.io.images.atlases import Parcels
-from gpuid.io.images.cleaning import Timeline, orthonormal
+from gpuid.io.images.events import Design
 from gpuid.io.images.smoothness import unit_rows
 from gpuid.io.images.spaces import Grid
 
 EDGE_VOXELS = 2
 N_COURSES = 3
-N_SURROGATES = 99
-_TASK_HIGH_PASS = 1 / 128  # Hz. As in a GLM: rest at both ends of a run looks like a slow drift
+ACTIVE_Z = 5  # about Bonferroni's threshold for a whole brain
+_MOST_TESTED = 5000  # of a region's voxels, which gives a share to within 0.007 (standard error)
 
 
 class Courses(NamedTuple):
@@ -62,48 +63,41 @@ def leading_courses(X: np.ndarray, labels: np.ndarray, K: int) -> Courses:
     return courses
 
 
-def task_following(
-    voxels: VoxelFeatures, responses: Sequence[np.ndarray], labels: np.ndarray, K: int
+def activation(
+    X: np.ndarray, designs: Sequence[Design], labels: np.ndarray, K: int
 ) -> dict[str, np.ndarray]:
-    """The share of each region's variance that the task explains, against surrogates.
-
-    Turning the Fourier phases of all voxels by the same random angles gives data with the same
-    spectra and correlations, and no tie to the task. Turning the task's instead comes to the same.
-    """
-    rng = np.random.default_rng(0)
-    explained = np.zeros((len(labels), 1 + N_SURROGATES))
-    total, start = np.zeros(len(labels)), 0
-    for response, own in zip(responses, voxels.timelines, strict=True):
-        timeline = own.high_passed(_TASK_HIGH_PASS)
-        bases = _task_bases(response, timeline, rng)
-        run = voxels.X[:, start : (start := start + len(bases))]
-        for rows in row_pieces(len(run), max(len(bases), bases[0].size), elements=2**22):
-            series = timeline.residual(run[rows]).astype(np.float32)
-            explained[rows] += (np.tensordot(series, bases, 1) ** 2).sum(axis=2)
-            total[rows] += (series**2).sum(axis=1)
-    explained /= total[:, None].clip(1e-30)
-    by_region = np.array([means_by(labels, column, K) for column in explained.T])
-    real, surrogates = by_region[0], by_region[1:]
-    is_following = explained[:, 0] > explained[:, 1:].max(axis=1)
+    """Each region's share of active voxels, and the share of variance that the task explains."""
+    shuffled = np.random.default_rng(0).permutation(len(X))
+    rows = np.concatenate([shuffled[labels[shuffled] == k][:_MOST_TESTED] for k in range(K)])
+    pieces = row_pieces(len(rows), max(len(own.matrix) for own in designs), elements=2**20)
+    z, r2 = np.hstack([_fit_glm(X[rows[piece]], designs) for piece in pieces])
     return {
-        "task_r2": real,
-        "surrogate_r2": surrogates.mean(axis=0),
-        "surrogate_r2_high": np.quantile(surrogates, 0.95, axis=0),
-        "task_p": np.where(np.isnan(real), np.nan, (by_region >= real).mean(axis=0)),
-        "task_share": means_by(labels, is_following, K),
+        "task_share": means_by(labels[rows], z > ACTIVE_Z, K),
+        "task_r2": means_by(labels[rows], r2, K),
     }
 
 
-def _task_bases(response: np.ndarray, timeline: Timeline, rng: np.random.Generator) -> np.ndarray:
-    """(kept volumes, 1 + surrogates, conditions): orthonormal, and cleaned as the data was."""
-    spectrum = np.fft.rfft(response - response.mean(axis=0), axis=0)
-    turns = np.exp(2j * np.pi * rng.random((1 + N_SURROGATES, len(spectrum), 1)))
-    turns[0] = 1
-    bases = np.zeros((timeline.kept.sum(), len(turns), response.shape[1]), np.float32)
-    for at, turned in enumerate(np.fft.irfft(spectrum * turns, len(response), axis=1)):
-        basis = orthonormal(timeline.residual(turned[timeline.kept].T).T)
-        bases[:, at, : basis.shape[1]] = basis
-    return bases
+def _fit_glm(series: np.ndarray, designs: Sequence[Design]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's z and partial R², from the F test of all trial types, with AR(1) noise.
+
+    Runs add up as fixed effects, as in Nilearn, but type by type, since a run may lack some.
+    """
+    glm = require("nilearn.glm", "fmri")
+    kinds = sorted({kind for design in designs for kind in design.trial_types})
+    effects, variances = np.zeros((2, len(kinds), len(series)))
+    explained, dof, start = np.zeros(len(series)), 0, 0
+    for own_kinds, matrix in designs:
+        run = series[:, start : (start := start + len(matrix))]
+        if own_kinds:
+            contrast = np.eye(len(own_kinds), matrix.shape[1])
+            test = glm.compute_contrast(*glm.first_level.run_glm(run.T, matrix), contrast, "F")
+            places = np.searchsorted(kinds, own_kinds)
+            effects[places] += test.effect
+            variances[places] += test.variance
+            explained += test.dim * test.stat()
+            dof += test.dof
+    joint = glm.Contrast(effects / np.sqrt(variances), np.ones(len(series)), dof=dof, stat_type="F")
+    return joint.z_score(), explained / (explained + dof)
 
 
 def parcel_columns(

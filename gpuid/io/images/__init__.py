@@ -57,7 +57,8 @@ def read_bold(
         The surface of each hemisphere. By default adjacent vertices are found from the data.
     confounds, confound_columns
         A table for each run, by default the one beside a BIDS-named run, and the names or patterns
-        of the columns to regress out. False uses none.
+        of the columns to regress out: by default all, but of fMRIPrep's whole table only motion,
+        white matter and CSF. False uses none.
     high_pass, tr
         Remove drifts slower than this, in Hz. ``tr``, in seconds, overrides what the files say.
     drop_first, max_fd

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuid.io.images.confounds import numbers, table_columns
 from gpuid.io.images.maps import read_map
-from gpuid.io.images.scans import Scan, Sources
+from gpuid.io.images.scans import Scan, Sources, open_scans
 from gpuid.io.images.spaces import Space
 
 
@@ -16,9 +16,12 @@ class Parcels(NamedTuple):
     of_row: np.ndarray  # each row's place among the parcels, or -1
 
 
-def read_atlas(sources: Sources, space: Space, mask: np.ndarray) -> Parcels:
+def read_atlas(
+    sources: Sources, which: str | int | None, space: Space, mask: np.ndarray
+) -> Parcels:
     """The parcels that reach into the mask. Each hemisphere's file has parcels of its own."""
-    values, scans = read_map(sources, space, "the atlas")
+    maps = [_chosen_map(scan, which) for scan in open_scans(sources)]
+    values, scans = read_map(maps, space, "the atlas")
     values = np.nan_to_num(values).ravel()
     if np.abs(values - values.round()).max() > 1e-3:
         raise ValueError("the atlas must hold whole numbers. Give other maps to --compare")
@@ -39,6 +42,15 @@ def read_atlas(sources: Sources, space: Space, mask: np.ndarray) -> Parcels:
     return Parcels(np.array(names), np.array(labels), parcel_at[mask.ravel()])
 
 
+def _chosen_map(scan: Scan, which: str | int | None) -> Scan:
+    if which is None and scan.n_volumes > 1:
+        raise ValueError(
+            f"{scan.name} holds {scan.n_volumes} maps. Choose one with --atlas-map: "
+            f"{scan.list_maps()}"
+        )
+    return scan.only(which or 0)
+
+
 def _names(scan: Scan) -> dict[int, str]:
     """From the file itself, or from the BIDS lookup table beside it."""
     table = scan.path and scan.path.with_name(scan.path.name.partition(".")[0] + ".tsv")
@@ -47,4 +59,4 @@ def _names(scan: Scan) -> dict[int, str]:
         if columns.keys() >= {"index", "name"}:
             labels = numbers(columns, "index", name).astype(int).tolist()
             return dict(zip(labels, map(str, columns["name"]), strict=True))
-    return dict(scan.label_names)
+    return dict(scan.legends[0]) if scan.legends else {}

@@ -13,7 +13,8 @@ from gpuid.io.features import listing
 from gpuid.io.images.confounds import Confounds
 
 _PROBES = 2000
-_OUTLYING, _OUTLYING_AT_FIRST = 4.0, 2.0  # the typical voxel's offset, in its standard deviations
+# The typical voxel's offset, in its standard deviations:
+_OUTLYING, _OUTLYING_AT_FIRST, _BEYOND_ANY_TASK = 4.0, 2.0, 30.0
 _MAD_TO_SD = 1.4826
 _FEWEST_FREE_VOLUMES = 3
 
@@ -24,18 +25,19 @@ class Timeline:
 
     kept: np.ndarray  # booleans over all volumes of the file
     tr: float | None
-    nuisance: np.ndarray  # (kept volumes, r) orthonormal signals that were removed
+    nuisance: np.ndarray  # (kept volumes, r) orthonormal signals that were removed, with the mean
     displacement: np.ndarray | None  # of each volume of the file, in mm
     n_confounds: int
 
-    def residual(self, series: np.ndarray) -> np.ndarray:
-        """Rows over the kept volumes, without the nuisance."""
-        return series - series @ self.nuisance @ self.nuisance.T
+    @property
+    def n_free(self) -> int:
+        """The degrees of freedom that are left in a cleaned series."""
+        return len(self.nuisance) - self.nuisance.shape[1] - 1
 
     def high_passed(self, high_pass: float) -> Self:
         assert self.tr
         signals = np.hstack([self.nuisance, _drifts(high_pass, self.kept, self.tr)])
-        return replace(self, nuisance=orthonormal(signals))
+        return replace(self, nuisance=_centred_basis(signals))
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,11 @@ class Cleaning:
         leave_out(np.arange(len(kept)) < self.drop_first, "at the start")
         if table and self.max_fd and (moved := table.displacement()) is not None:
             leave_out(moved > self.max_fd, f"for a displacement over {self.max_fd:g} mm")
+        if table:
+            leave_out(table.spikes(self.confound_columns), "for having a spike regressor")
         if not self.keep_outliers:
             if table:
-                leave_out(table.unsteady(len(kept)), "as not yet in the steady state")
+                leave_out(table.unsteady(), "as not yet in the steady state")
             leave_out(_outlying(series, kept), "as far brighter or darker than the rest")
         return kept
 
@@ -97,41 +101,53 @@ class Cleaning:
         self, name: str, kept: np.ndarray, confounds: Confounds | None, tr: float | None
     ) -> Timeline:
         """All nuisance is fitted at once, and to the kept volumes only, so none comes back."""
-        signals = [np.vander(np.flatnonzero(kept).astype(np.float64), 2 if self.detrend else 1)]
+        signals = [np.flatnonzero(kept)[:, None] if self.detrend else np.empty((kept.sum(), 0))]
         if self.high_pass and tr and kept.sum() > 1:
             signals.append(_drifts(self.high_pass, kept, tr))
         if confounds:
             signals.append(confounds.regressors(self.confound_columns, kept))
-        nuisance = orthonormal(np.hstack(signals))
-        if kept.sum() - nuisance.shape[1] < _FEWEST_FREE_VOLUMES:
+        timeline = Timeline(
+            kept,
+            tr,
+            nuisance=_centred_basis(np.hstack(signals)),
+            displacement=confounds.displacement() if confounds else None,
+            n_confounds=signals[-1].shape[1] if confounds else 0,
+        )
+        if timeline.n_free < _FEWEST_FREE_VOLUMES:
             raise ValueError(
                 f"{name} has too few volumes: {kept.sum()} of {len(kept)} are kept, and "
                 f"{sum(part.shape[1] for part in signals)} signals would be regressed out"
             )
-        n_confounds = signals[-1].shape[1] if confounds else 0
-        return Timeline(
-            kept, tr, nuisance, confounds.displacement() if confounds else None, n_confounds
-        )
+        return timeline
 
     def clean(self, series: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
         """Clean the rows in place. Gives their means, and their noise, which is 0 if constant."""
-        n_volumes, n_removed = timeline.nuisance.shape
+        n_volumes = len(timeline.nuisance)
         levels, noises = np.empty((2, len(series)))
-        for rows in row_pieces(len(series), n_volumes, elements=2**17):
+        for rows in row_pieces(len(series), n_volumes, elements=2**19):
             block = series[rows]
             levels[rows] = block.mean(axis=1, dtype=np.float64)
-            residual = timeline.residual(block - levels[rows, None])
-            norms = np.sqrt(np.einsum("ij,ij->i", residual, residual))
+            centred = (block - levels[rows, None]).astype(np.float32)
+            residual = _regressed(centred, timeline.nuisance)
+            norms = np.sqrt(np.einsum("ij,ij->i", residual, residual, dtype=np.float64))
             spread = norms / np.sqrt(n_volumes - 1)
             varies = spread > np.finfo(np.float32).eps * np.abs(block).max(axis=1)
-            noises[rows] = varies * norms / np.sqrt(n_volumes - n_removed)
+            noises[rows] = varies * norms / np.sqrt(timeline.n_free)
             if self.standardize:
                 block[:] = residual / np.where(varies, spread, 1)[:, None]
             elif self.detrend:
                 block[:] = residual
-            elif n_removed > 1:
+            elif timeline.nuisance.size:
                 block[:] = residual + levels[rows, None]
         return levels, noises
+
+
+def _regressed(centred: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+    """The trend is among the nuisance, since Nilearn's own ignores gaps between the volumes."""
+    if not nuisance.size:
+        return centred
+    clean = require("nilearn.signal", "fmri").clean
+    return clean(centred.T, confounds=nuisance.astype("f4"), detrend=False, standardize=None).T
 
 
 def _drifts(high_pass: float, kept: np.ndarray, tr: float) -> np.ndarray:
@@ -141,10 +157,12 @@ def _drifts(high_pass: float, kept: np.ndarray, tr: float) -> np.ndarray:
     return cosines(high_pass, tr * np.arange(len(span)))[span]
 
 
-def orthonormal(columns: np.ndarray) -> np.ndarray:
-    """A basis of what the columns span, whatever their units."""
+def _centred_basis(columns: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of what the columns span beside a constant, whatever their units."""
     if not columns.size:
         return columns[:, :0]
+    columns = columns - columns[0]  # a constant becomes exactly 0, which its mean may not make it
+    columns = columns - columns.mean(axis=0)
     norms = np.linalg.norm(columns, axis=0)
     basis, strengths, _ = np.linalg.svd(columns / np.where(norms, norms, 1), full_matrices=False)
     return basis[:, strengths > 1e-9 * strengths[0]]
@@ -153,7 +171,8 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 def _outlying(series: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """Volumes in which most of the image is far from its usual brightness.
 
-    Such a volume dominates every standardised series, which makes them all nearly alike.
+    Such a volume dominates every standardised series, which makes them all nearly alike. A strong
+    task moves most of the image too, but often, so the limit follows the run's usual swing.
     """
     marked = np.zeros(len(kept), bool)
     if kept.sum() < 10:
@@ -163,6 +182,8 @@ def _outlying(series: np.ndarray, kept: np.ndarray) -> np.ndarray:
     spreads = _MAD_TO_SD * np.median(np.abs(offsets), axis=1)
     if (varies := spreads > 0).any():
         typical = np.median(offsets[varies] / spreads[varies, None], axis=0)
-        settling = np.logical_and.accumulate(typical > _OUTLYING_AT_FIRST)
-        marked[kept] = settling | (np.abs(typical) > _OUTLYING)
+        usual_swing = np.quantile(np.abs(typical[len(typical) // 10 :]), 0.9)
+        limit = min(2 * usual_swing, _BEYOND_ANY_TASK)
+        settling = np.logical_and.accumulate(typical > max(limit, _OUTLYING_AT_FIRST))
+        marked[kept] = settling | (np.abs(typical) > max(limit, _OUTLYING))
     return marked

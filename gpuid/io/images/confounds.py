@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuid._messages import note
 from gpuid.io.features import as_list, listing
+from gpuid.io.images import bids
 from gpuid.io.tables import load_table
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ _HEAD_RADIUS_MM = 50
 _NAMES_BEFORE_FMRIPREP_1_2 = {
     **dict(zip(("X", "Y", "Z", "RotX", "RotY", "RotZ"), _MOTION, strict=True)),
     **{"WhiteMatter": "white_matter", "CSF": "csf", "FramewiseDisplacement": _DISPLACEMENT},
+    **{"stdDVARS": "std_dvars", "non-stdDVARS": "dvars"},
 }
+_UNSTEADY = ("non_steady_state", "NonSteadyState")
 
 
 def table_columns(table: Table, what: str) -> tuple[str, dict[str, np.ndarray]]:
@@ -66,6 +69,7 @@ def numbers(columns: Mapping[str, np.ndarray], name: str, table: str) -> np.ndar
 class Confounds:
     name: str
     columns: Mapping[str, np.ndarray]
+    n_volumes: int
 
     @classmethod
     def read(cls, table: Table, n_volumes: int) -> Confounds:
@@ -74,28 +78,37 @@ class Confounds:
             raise ValueError(f"{name} has {n_rows:,} rows, but its run has {n_volumes:,} volumes")
         if "RotX" in columns:
             columns = {_NAMES_BEFORE_FMRIPREP_1_2.get(old, old): v for old, v in columns.items()}
-        return cls(name, columns)
+        return cls(name, columns, n_volumes)
+
+    def chosen(self, patterns: Sequence[str] | None) -> list[str]:
+        """The columns that are named, or the usual ones of fMRIPrep's whole table, or else all."""
+        if patterns is not None:
+            return list(dict.fromkeys(name for one in patterns for name in self._matching(one)))
+        if not self._is_whole_fmriprep_table():
+            return list(self.columns)
+        usual = (name for name in DEFAULT_COLUMNS if name in self.columns)
+        return [name for name in usual if not np.isnan(self._numbers(name)).all()]
 
     def regressors(self, patterns: Sequence[str] | None, kept: np.ndarray) -> np.ndarray:
-        """(kept volumes, columns): those named, or fMRIPrep's usual ones, or else all."""
-        if patterns is not None:
-            names = list(dict.fromkeys(name for one in patterns for name in self._matching(one)))
-        elif self.columns.keys() & _MOTION:
-            names = [name for name in DEFAULT_COLUMNS if name in self.columns]
-            names = [name for name in names if not np.isnan(self._numbers(name)).all()]
-        else:
-            names = list(self.columns)
-        values = np.array([self._numbers(name) for name in names]).reshape(-1, len(kept)).T
+        """(kept volumes, chosen columns)."""
+        names = self.chosen(patterns)
+        values = self._matrix(names)
         values[0] = np.where(np.isnan(values[0]), values[1], values[0])  # a first difference
         for volume, column in np.argwhere(~np.isfinite(values) & kept[:, None])[:1]:
             raise ValueError(f"{self.name} has no {names[column]} for volume {volume}")
         note(f"{len(names)} columns of {self.name} are regressed out: {listing(names, 14)}.")
         return values[kept]
 
-    def unsteady(self, n_volumes: int) -> np.ndarray:
+    def spikes(self, patterns: Sequence[str] | None) -> np.ndarray:
+        """The volumes that a chosen column singles out, so that nothing would be left of them."""
+        values = self._matrix(self.chosen(patterns))
+        differs = values != np.median(values, axis=0)
+        return differs[:, differs.sum(axis=0) == 1].any(axis=1)
+
+    def unsteady(self) -> np.ndarray:
         """The volumes that fMRIPrep marks as taken before the signal had settled."""
-        marks = [self._numbers(name) > 0 for name in self.columns if "non_steady_state" in name]
-        return np.logical_or.reduce([np.zeros(n_volumes, bool), *marks])
+        marks = self._matrix([name for name in self.columns if name.startswith(_UNSTEADY)])
+        return (marks > 0).sum(axis=1) > 0
 
     def displacement(self) -> np.ndarray | None:
         """How far the head moved since the volume before, in mm (Power et al., 2012)."""
@@ -105,6 +118,15 @@ class Confounds:
             return None
         steps = np.abs(np.diff([self._numbers(name) for name in _MOTION]))
         return np.r_[0, steps[:3].sum(axis=0) + _HEAD_RADIUS_MM * steps[3:].sum(axis=0)]
+
+    def _is_whole_fmriprep_table(self) -> bool:
+        """By its name, or by its two forms of DVARS, of which nobody would choose both."""
+        is_named = bids.entities(Path(self.name)).get("desc") == "confounds"
+        names = self.columns.keys()
+        return bool(names & _MOTION) and (is_named or names >= {"dvars", "std_dvars"})
+
+    def _matrix(self, names: Sequence[str]) -> np.ndarray:
+        return np.array([self._numbers(name) for name in names]).reshape(-1, self.n_volumes).T
 
     def _numbers(self, name: str) -> np.ndarray:
         return numbers(self.columns, name, self.name)

@@ -1,7 +1,8 @@
-"""A task's events, as the responses that they should cause."""
+"""A task's events, as the design of a GLM."""
 
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,45 @@ from gpuid._extras import require
 from gpuid.io.images.cleaning import Timeline
 from gpuid.io.images.confounds import Table, Tables, numbers, one_for_each_run, table_columns
 
+_HIGH_PASS = 1 / 128  # Hz, as is usual in a GLM
 
-def read_events(tables: Tables, timelines: Sequence[Timeline]) -> list[np.ndarray]:
-    """For each run, (volumes of its file, conditions): Glover's response to each trial type."""
+
+class Design(NamedTuple):
+    """The GLM of one run."""
+
+    trial_types: list[str]
+    matrix: np.ndarray  # (kept volumes, columns): each type's response, and then the nuisance
+
+
+def read_events(tables: Tables, timelines: Sequence[Timeline]) -> list[Design]:
     listed = one_for_each_run(tables, len(timelines), "events")
-    return [_responses(*each) for each in zip(listed, timelines, strict=True)]
+    designs = [_design(*each) for each in zip(listed, timelines, strict=True)]
+    if not any(design.trial_types for design in designs):
+        raise ValueError(
+            "the events explain nothing in the volumes that are used, or they are among the "
+            "confounds: leave out --events"
+        )
+    return designs
 
 
-def _responses(table: Table, timeline: Timeline) -> np.ndarray:
+def _design(table: Table, timeline: Timeline) -> Design:
+    """Without the trial types that add nothing to the columns before them."""
+    responses = _responses(table, timeline)
+    timeline = timeline.high_passed(_HIGH_PASS)
+    if len(responses) > timeline.n_free / 2:
+        raise ValueError(
+            f"{len(responses)} trial types are too many for the run's length: "
+            "give several events the same trial_type"
+        )
+    nuisance = np.c_[timeline.nuisance, np.ones(timeline.kept.sum())]
+    triangle = np.linalg.qr(np.column_stack([nuisance, *responses.values()])).R
+    added = np.abs(triangle.diagonal()[nuisance.shape[1] :])
+    kinds = [kind for kind, own in zip(responses, added, strict=True) if own > 1e-5]
+    return Design(kinds, np.column_stack([*(responses[kind] for kind in kinds), nuisance]))
+
+
+def _responses(table: Table, timeline: Timeline) -> dict[str, np.ndarray]:
+    """Glover's response to each trial type, at the kept volumes."""
     if not timeline.tr:
         raise ValueError("--events needs the repetition time, which the run lacks: give --tr")
     name, columns = table_columns(table, "the table of events")
@@ -32,10 +64,7 @@ def _responses(table: Table, timeline: Timeline) -> np.ndarray:
     events = np.array([onsets, np.nan_to_num(durations), np.ones(len(onsets))])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of events before the run, which only count for less
-        responses = [
-            respond(events[:, during & (kinds == kind)], "glover", times)[0]
+        return {
+            kind: respond(events[:, during & (kinds == kind)], "glover", times)[0][timeline.kept, 0]
             for kind in np.unique(kinds[during])
-        ]
-    if len(responses) > (timeline.kept.sum() - timeline.nuisance.shape[1]) / 2:
-        raise ValueError(f"{name} has {len(responses)} trial types, too many for the run's length")
-    return np.hstack(responses)
+        }

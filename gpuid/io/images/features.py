@@ -12,7 +12,7 @@ from gpuid.io.features import Features
 from gpuid.io.images.cleaning import Timeline
 from gpuid.io.images.maps import read_map
 from gpuid.io.images.meshes import Mesh
-from gpuid.io.images.scans import Sources
+from gpuid.io.images.scans import Sources, open_scans
 from gpuid.io.images.spaces import Images, Legend, Space
 from gpuid.io.images.spacing import Spacing
 
@@ -67,12 +67,12 @@ class VoxelFeatures(Features):
 
     def from_image(self, image: Sources) -> np.ndarray:
         """The value of a map at each row: integers for an atlas, and floats for a measurement."""
-        values, scans = read_map(image, self.space, "the map")
+        values, scans = read_map(open_scans(image), self.space, "the map")
         values = values[self.mask]
         if not np.isfinite(values).all() or np.abs(values - values.round()).max() > 1e-3:
             return values
         is_atlas = (
-            any(scan.label_names for scan in scans.values())
+            any(scan.legends for scan in scans.values())
             or (np.diff(values) == 0).mean() > 0.3
             or len(np.unique(values)) <= _FEW_LABELS
         )

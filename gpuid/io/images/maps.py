@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuid._extras import require
 from gpuid._messages import note
-from gpuid.io.images.scans import Scan, Sources, open_scans
+from gpuid.io.images.scans import Scan
 from gpuid.io.images.spaces import UNNAMED, VOXELS, Part, Space
 
 _Thing = TypeVar("_Thing")
@@ -18,12 +18,15 @@ class Map(NamedTuple):
     scans: Mapping[str, Scan]  # the file that covers each part
 
 
-def read_map(sources: Sources, space: Space, what: str) -> Map:
+def read_map(files: Sequence[Scan], space: Space, what: str) -> Map:
     """Volumes on another grid are resampled by nearest neighbour, and are 0 beyond their own."""
     offered = []
-    for scan in open_scans(sources):
+    for scan in files:
         if scan.n_volumes != 1:
-            raise ValueError(f"{what} must be 3-D, a single map, but holds {scan.n_volumes}")
+            raise ValueError(
+                f"{what} must be 3-D, a single map, but holds {scan.n_volumes}: "
+                "save the one that you need as a file of its own"
+            )
         (values,) = scan.pieces()
         offered += [(part.name, (scan, part, values.ravel())) for part in scan.space.parts]
     out, scans = np.full(space.shape, np.nan), {}

@@ -8,7 +8,7 @@ from gpuid._messages import note
 from gpuid.io.images import bids
 from gpuid.io.images.maps import read_map
 from gpuid.io.images.runs import Run
-from gpuid.io.images.scans import Scan, Sources
+from gpuid.io.images.scans import Scan, Sources, open_scans
 from gpuid.io.images.spaces import Grid, Space, Surfaces
 
 _BACKGROUND = 0.1  # of the brightest tissue
@@ -32,7 +32,7 @@ def choose_mask(runs: Sequence[Run], mask: "Sources | None") -> tuple[np.ndarray
 
 
 def _read_mask(mask: Sources, space: Space) -> np.ndarray:
-    values, scans = read_map(mask, space, "the mask")
+    values, scans = read_map(open_scans(mask), space, "the mask")
     if isinstance(space, Surfaces) and len(scans) < len(space.parts):
         raise ValueError("give one mask for each hemisphere")
     return np.nan_to_num(values) != 0

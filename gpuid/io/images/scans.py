@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
@@ -17,7 +17,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 
 from gpuid._extras import require
-from gpuid.io.features import as_list
+from gpuid.io.features import as_list, listing
 from gpuid.io.images.spaces import LEFT, RIGHT, UNNAMED, Grayordinates, Grid, Space, Surfaces
 
 if TYPE_CHECKING:
@@ -52,11 +52,27 @@ class Scan:
     n_volumes: int
     pieces: Callable[[], Iterator[np.ndarray]]
     tr: float | None = None  # in seconds, where the header can be believed
-    label_names: Mapping[int, str] = field(default_factory=dict)
+    map_names: Sequence[str] = ()
+    legends: Sequence[Mapping[int, str]] = ()  # for each map, the names of its labels
 
     @property
     def name(self) -> str:
         return str(self.path or "the image")
+
+    def only(self, wanted: str | int) -> Scan:
+        """One of the maps, by its name or its number."""
+        numbers = {str(at): at for at in range(self.n_volumes)}
+        named = {name: at for at, name in enumerate(self.map_names)}
+        at = (named | numbers).get(str(wanted))
+        if at is None:
+            raise ValueError(f"{self.name} has no map {wanted!r}, only {self.list_maps()}")
+        values = np.concatenate(list(self.pieces()), axis=-1)[..., [at]]
+        legends = self.legends[at : at + 1]
+        return replace(self, n_volumes=1, pieces=lambda: iter([values]), legends=legends)
+
+    def list_maps(self) -> str:
+        names = self.map_names or [""] * self.n_volumes
+        return listing([f"{at} ({name})" if name else str(at) for at, name in enumerate(names)])
 
 
 def open_scans(sources: Sources) -> list[Scan]:
@@ -75,10 +91,22 @@ def load(path: Path) -> FileBasedImage:
     nibabel = require("nibabel", "fmri")
     unknown = nibabel.filebasedimages.ImageFileError, nibabel.spatialimages.HeaderDataError
     try:
-        return nibabel.load(path)
+        is_cifti = nibabel.Cifti2Image.path_maybe_image(path)[0]
+        return _load_cifti(path) if is_cifti else nibabel.load(path)
     except (*unknown, nibabel.freesurfer.mghformat.MGHError, TypeError, *_DAMAGE) as error:
         cause = "is damaged, or is not an image that NiBabel reads"
         raise ValueError(f"{path} {cause} ({error})") from error
+
+
+def _load_cifti(path: Path) -> Cifti2Image:
+    """Without its NIfTI header, whose unused voxel sizes are often 0: NiBabel 5.5 refuses those."""
+    nibabel = require("nibabel", "fmri")
+    with path.open("rb") as file:
+        header = nibabel.Nifti2Header.from_fileobj(file, check=False)
+    extensions = {each.get_code(): each for each in header.extensions}
+    data = nibabel.arrayproxy.ArrayProxy(str(path), header)
+    axes = extensions[nibabel.cifti2.Cifti2Extension.code].get_content()
+    return nibabel.Cifti2Image(data.reshape(data.shape[4:]), axes)
 
 
 def side_of(image: FileBasedImage | None, path: Path | None) -> str:
@@ -118,13 +146,16 @@ def _gifti_scan(image: GiftiImage, path: Path | None) -> Scan:
     step = max(1, _CHUNK_VALUES // arrays[0].size)
     meta = {**image.darrays[0].meta, **image.meta}
     time_step = float(meta.get("TimeStep", 0))  # FreeSurfer writes milliseconds
+    n_maps = sum(array.shape[1] for array in arrays)
+    legend = {label.key: getattr(label, "label", "") for label in image.labeltable.labels}
     return Scan(
         path,
         Surfaces({side_of(image, path): len(arrays[0])}, True),
-        sum(array.shape[1] for array in arrays),
+        n_maps,
         lambda: (np.hstack(arrays[at : at + step]) for at in range(0, len(arrays), step)),
         (time_step / 1000 if time_step >= 50 else time_step) or None,
-        {label.key: getattr(label, "label", "") for label in image.labeltable.labels},
+        [array.meta.get("Name", "") for array in image.darrays] if len(arrays) == n_maps else (),
+        [legend] * n_maps if legend else (),
     )
 
 
@@ -143,9 +174,9 @@ def _cifti_scan(image: Cifti2Image, path: Path | None) -> Scan:
             yield np.asarray(data).T if is_dense[1] else np.asarray(data)
 
     tr = maps.step if getattr(maps, "unit", None) == "SECOND" else None
-    labels = maps.label[0] if isinstance(maps, cifti.LabelAxis) else {}
-    names = {key: name for key, (name, _) in labels.items()}
-    return Scan(path, Grayordinates(places), len(maps), pieces, tr, names)
+    names = list(map(str, getattr(maps, "name", ())))
+    legends = [{key: name for key, (name, _) in own.items()} for own in getattr(maps, "label", ())]
+    return Scan(path, Grayordinates(places), len(maps), pieces, tr, names, legends)
 
 
 def _volume_scan(image: SpatialImage, path: Path | None) -> Scan:
