@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -149,26 +147,10 @@ def _fail(failed: dict[str, str], name: str, cause: str) -> None:
 
 def _survey(job: _Job) -> _Survey:
     logging.getLogger("gpuid").info("Measuring %s.", job.name)
-    with _notes_hidden():  # they are shown when the subject is read again, for its analysis
-        voxels = read_bold(job.images, **job.reading)
-        job.study.checked(voxels)  # a subject that is going to fail must not shape the others
+    voxels = read_bold(job.images, **job.reading)
+    job.study.checked(voxels)  # a subject that is going to fail must not shape the others
     has_confounds = any(timeline.n_confounds for timeline in voxels.timelines)
     return _Survey(voxels.X.shape[1], voxels.smoothness, has_confounds)
-
-
-@contextmanager
-def _notes_hidden() -> Iterator[None]:
-    """In this thread only, since a worker's other threads hold other subjects."""
-    log, thread = logging.getLogger("gpuid"), threading.get_ident()
-
-    def is_shown(record: logging.LogRecord) -> bool:
-        return record.thread != thread or record.levelno > logging.INFO
-
-    log.addFilter(is_shown)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_shown)
 
 
 def _shared_reading(surveys: Mapping[str, _Survey], failed: dict[str, str]) -> dict[str, object]:
