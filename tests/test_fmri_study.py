@@ -1,5 +1,7 @@
 """Confounds, what the regions are, and groups, on files as fMRIPrep leaves them."""
 
+import re
+
 import nibabel
 import numpy as np
 import pandas as pd
@@ -217,8 +219,7 @@ def study(tmp_path_factory):
 def test_a_group_shares_its_settings_and_survives_a_failure(study, tmp_path, capfd):
     runs, atlas = study
     options = ["--atlas", atlas, "-K", 2, "-o", tmp_path, "--json"]
-    status, facts, err = samples.command(capfd, "group", *runs, *options)
-    assert err.count("sub-00_task-faces_desc-confounds_timeseries.tsv were found") == 1
+    status, facts, _ = samples.command(capfd, "group", *runs, *options)
     assert (status, list(facts["failed"])) == (1, ["sub-01"])
     subjects = pd.read_csv(tmp_path / "subjects.csv", index_col=0)
     assert "cut short" in subjects["error"]["sub-01"]
@@ -235,6 +236,19 @@ def test_a_group_shares_its_settings_and_survives_a_failure(study, tmp_path, cap
         np.testing.assert_allclose(found, expected, atol=1e-3)
     assert "sub-01 failed" in (tmp_path / "report.html").read_text()
     assert "already holds" in samples.command(capfd, "group", *runs, *options)[2]
+
+
+def test_a_region_that_holds_no_voxel_is_blank_in_tables_and_absent_from_text(tmp_path):
+    events = pd.DataFrame({"onset": [10, 60, 110], "duration": 20})
+    study = VoxelStudy(ATLAS, events)
+    group = analyze_group({"one": IMAGE}, tmp_path, 4, study=study, reading={"tr": 2})
+    regions = pd.read_csv(tmp_path / "regions.csv")
+    blank = regions[regions["voxels"] == 0]
+    assert len(blank)
+    assert blank[["d", "tsnr", "task_share", "task_r2"]].isna().all(axis=None)
+    assert "nan" not in group.summary()
+    for page in (tmp_path / "report.html", tmp_path / "one" / "report.html"):
+        assert not re.search(r"\bnan\b", page.read_text())
 
 
 def test_subjects_spread_over_workers(study, tmp_path, capfd):

@@ -32,7 +32,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--confound-columns",
         type=lambda text: [name.strip() for name in text.split(",")],
         metavar="NAMES",
-        help="such as 'trans_*,rot_*,csf' (default: motion, its derivatives, white matter and CSF)",
+        help="such as 'trans_*,csf' (default: all, or of fMRIPrep's motion, white matter and CSF)",
     )
     add("--high-pass", type=float, metavar="HZ", help="remove slower drifts, such as 0.008")
     add("--tr", type=float, metavar="SECONDS", help="the repetition time (default: the files')")

@@ -16,7 +16,6 @@ from gpuid.io.images.spaces import Grid
 EDGE_VOXELS = 2
 N_COURSES = 3
 ACTIVE_Z = 5  # about Bonferroni's threshold for a whole brain
-_MOST_TESTED = 5000  # of a region's voxels, which gives a share to within 0.007 (standard error)
 
 
 class Courses(NamedTuple):
@@ -67,14 +66,9 @@ def activation(
     X: np.ndarray, designs: Sequence[Design], labels: np.ndarray, K: int
 ) -> dict[str, np.ndarray]:
     """Each region's share of active voxels, and the share of variance that the task explains."""
-    shuffled = np.random.default_rng(0).permutation(len(X))
-    rows = np.concatenate([shuffled[labels[shuffled] == k][:_MOST_TESTED] for k in range(K)])
-    pieces = row_pieces(len(rows), max(len(own.matrix) for own in designs), elements=2**20)
-    z, r2 = np.hstack([_fit_glm(X[rows[piece]], designs) for piece in pieces])
-    return {
-        "task_share": means_by(labels[rows], z > ACTIVE_Z, K),
-        "task_r2": means_by(labels[rows], r2, K),
-    }
+    pieces = row_pieces(len(X), max(len(own.matrix) for own in designs), elements=2**22)
+    z, r2 = np.hstack([_fit_glm(X[piece], designs) for piece in pieces])
+    return {"task_share": means_by(labels, z > ACTIVE_Z, K), "task_r2": means_by(labels, r2, K)}
 
 
 def _fit_glm(series: np.ndarray, designs: Sequence[Design]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,7 @@
 """Which volumes of a run are kept, and what is removed from each time series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Timeline:
 
     kept: np.ndarray  # booleans over all volumes of the file
     tr: float | None
-    nuisance: np.ndarray  # (kept volumes, r) orthonormal signals that were removed, with the mean
+    nuisance: np.ndarray  # (kept volumes, r) signals that were removed, beside the mean
     displacement: np.ndarray | None  # of each volume of the file, in mm
     n_confounds: int
 
@@ -33,11 +32,6 @@ class Timeline:
     def n_free(self) -> int:
         """The degrees of freedom that are left in a cleaned series."""
         return len(self.nuisance) - self.nuisance.shape[1] - 1
-
-    def high_passed(self, high_pass: float) -> Self:
-        assert self.tr
-        signals = np.hstack([self.nuisance, _drifts(high_pass, self.kept, self.tr)])
-        return replace(self, nuisance=_centred_basis(signals))
 
 
 @dataclass(frozen=True)
@@ -101,71 +95,52 @@ class Cleaning:
         self, name: str, kept: np.ndarray, confounds: Confounds | None, tr: float | None
     ) -> Timeline:
         """All nuisance is fitted at once, and to the kept volumes only, so none comes back."""
-        signals = [np.flatnonzero(kept)[:, None] if self.detrend else np.empty((kept.sum(), 0))]
+        # The trend is among the nuisance, since Nilearn's own ignores gaps between the volumes.
+        signals = [np.flatnonzero(kept)[:, None] * float(self.detrend)]
         if self.high_pass and tr and kept.sum() > 1:
-            signals.append(_drifts(self.high_pass, kept, tr))
+            signals.append(drifts(self.high_pass, kept, tr))
         if confounds:
             signals.append(confounds.regressors(self.confound_columns, kept))
-        timeline = Timeline(
-            kept,
-            tr,
-            nuisance=_centred_basis(np.hstack(signals)),
-            displacement=confounds.displacement() if confounds else None,
-            n_confounds=signals[-1].shape[1] if confounds else 0,
-        )
+        nuisance = np.hstack(signals)
+        nuisance = nuisance[:, (nuisance != nuisance[:1]).any(axis=0)]
+        moved = confounds.displacement() if confounds else None
+        timeline = Timeline(kept, tr, nuisance, moved, signals[-1].shape[1] if confounds else 0)
         if timeline.n_free < _FEWEST_FREE_VOLUMES:
             raise ValueError(
                 f"{name} has too few volumes: {kept.sum()} of {len(kept)} are kept, and "
-                f"{sum(part.shape[1] for part in signals)} signals would be regressed out"
+                f"{nuisance.shape[1]} signals would be regressed out. Leave out fewer volumes, or "
+                "choose fewer signals (--confound-columns, --high-pass)"
             )
         return timeline
 
     def clean(self, series: np.ndarray, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
         """Clean the rows in place. Gives their means, and their noise, which is 0 if constant."""
-        n_volumes = len(timeline.nuisance)
+        n_volumes, nuisance = len(timeline.nuisance), timeline.nuisance
         levels, noises = np.empty((2, len(series)))
-        for rows in row_pieces(len(series), n_volumes, elements=2**19):
+        for rows in row_pieces(len(series), n_volumes, elements=2**20):
             block = series[rows]
             levels[rows] = block.mean(axis=1, dtype=np.float64)
-            centred = (block - levels[rows, None]).astype(np.float32)
-            residual = _regressed(centred, timeline.nuisance)
-            norms = np.sqrt(np.einsum("ij,ij->i", residual, residual, dtype=np.float64))
-            spread = norms / np.sqrt(n_volumes - 1)
+            residual = block - levels[rows, None]
+            if nuisance.size:
+                clean = require("nilearn.signal", "fmri").clean
+                residual = clean(residual.T, confounds=nuisance, detrend=False, standardize=None).T
+            spread = np.sqrt(np.einsum("ij,ij->i", residual, residual) / (n_volumes - 1))
             varies = spread > np.finfo(np.float32).eps * np.abs(block).max(axis=1)
-            noises[rows] = varies * norms / np.sqrt(timeline.n_free)
+            noises[rows] = varies * spread * np.sqrt((n_volumes - 1) / timeline.n_free)
             if self.standardize:
                 block[:] = residual / np.where(varies, spread, 1)[:, None]
             elif self.detrend:
                 block[:] = residual
-            elif timeline.nuisance.size:
+            elif nuisance.size:
                 block[:] = residual + levels[rows, None]
         return levels, noises
 
 
-def _regressed(centred: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-    """The trend is among the nuisance, since Nilearn's own ignores gaps between the volumes."""
-    if not nuisance.size:
-        return centred
-    clean = require("nilearn.signal", "fmri").clean
-    return clean(centred.T, confounds=nuisance.astype("f4"), detrend=False, standardize=None).T
-
-
-def _drifts(high_pass: float, kept: np.ndarray, tr: float) -> np.ndarray:
-    """The cosines slower than ``high_pass``, at the kept volumes."""
+def drifts(high_pass: float, kept: np.ndarray, tr: float) -> np.ndarray:
+    """The cosines slower than ``high_pass`` and a constant, at the kept volumes."""
     span = np.trim_zeros(kept)
     cosines = require("nilearn.signal", "fmri").create_cosine_drift
     return cosines(high_pass, tr * np.arange(len(span)))[span]
-
-
-def _centred_basis(columns: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of what the columns span beside a constant, whatever their units."""
-    if not columns.size:
-        return columns[:, :0]
-    columns = columns - columns[0]  # a constant becomes exactly 0, which its mean may not make it
-    columns = columns - columns.mean(axis=0)
-    norms = np.linalg.norm(columns, axis=0)
-    basis, strengths, _ = np.linalg.svd(columns / np.where(norms, norms, 1), full_matrices=False)
-    return basis[:, strengths > 1e-9 * strengths[0]]
 
 
 def _outlying(series: np.ndarray, kept: np.ndarray) -> np.ndarray:
