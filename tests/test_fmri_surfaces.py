@@ -129,3 +129,21 @@ def test_meshes_come_from_files_or_with_a_surface_image(tmp_path):
     gpuid.analyze(vertices).write(tmp_path)
     assert (tmp_path / "cortex.png").exists()
     assert nibabel.load(tmp_path / "labels.R.label.gii").labeltable.labels[1].label == "region 0"
+
+
+def test_a_smooth_cortex_counts_in_full_beside_a_rough_subcortex():
+    left, right = (fmri_samples.surface(100, 4, seed) for seed in (1, 2))
+    rough = fmri_samples.volume((16, 16, 16), 100, 0, region=np.ones((16,) * 3, bool), strength=30)
+    points = read_bold(fmri_samples.cifti(left, right, rough.get_fdata()), mesh=[mesh()] * 2)
+    analysis = gpuid.analyze(points, 2)
+    is_cortex = points.rows["structure"] != "thalamus_left"
+    of_all, of_fitted = is_cortex.mean(), is_cortex[analysis.neighbors.rows].mean()
+    assert of_all > 0.8 > 0.5 > of_fitted
+    table = analysis.region_table
+    assert table["share"][1] == pytest.approx(of_all, abs=0.02)
+
+    def whole(cortex):  # TWO-NN's d is the harmonic mean over the points
+        return 1 / ((1 - cortex) / table["d"][0] + cortex / table["d"][1])
+
+    assert analysis.twonn.d == pytest.approx(whole(of_all), rel=0.1)
+    assert analysis.twonn.d > 1.5 * whole(of_fitted)
