@@ -14,9 +14,9 @@ import gpuid
 from benchmarks.harness import Row, main
 from gpuid.io import read_bold
 from gpuid.workflows import VoxelStudy
+from gpuid.workflows.fmri_regions import ACTIVE_Z
 from tests import fmri_samples
 
-_ACTIVE_Z = 5
 _SLAB = np.s_[15:65, 5:45, 10:20]
 
 
@@ -32,10 +32,10 @@ def models(quick: bool, device: str) -> list[Row]:
 
     bold, mask, events = map(_real, ("bold.nii.gz", "mask.nii.gz", "events.tsv"))
     table = pd.read_csv(events, sep="\t")[["onset", "duration", "trial_type"]]
-    design = make_first_level_design_matrix(2.0 * np.arange(156), table)
+    design = make_first_level_design_matrix(2.0 * np.arange(156), table, high_pass=1 / 128)
     kinds = sorted(set(table["trial_type"]))
     glm = FirstLevelModel(mask_img=mask).fit(bold, design_matrices=design)
-    z = glm.compute_contrast(" + ".join(kinds))
+    z = glm.compute_contrast(np.eye(len(kinds), design.shape[1]), stat_type="F")
     rows = []
     for name, image, model, reading in [
         ("as it is", bold, "potts", {}),
@@ -48,7 +48,7 @@ def models(quick: bool, device: str) -> list[Row]:
         voxels = read_bold(image, mask=mask, **reading)
         study = VoxelStudy(events=None if "confounds" in reading else events)
         analysis = gpuid.analyze(voxels, 2, model=model, study=study, device=device)
-        found, active = analysis.region_table, voxels.from_image(z) > _ACTIVE_Z
+        found, active = analysis.region_table, voxels.from_image(z) > ACTIVE_Z
         shown = ("d", "tsnr", "edge_share", "task_r2", "task_share")
         rows.append(
             {"run": name, "model": model, "fitted": len(analysis.neighbors.rows)}

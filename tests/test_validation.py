@@ -96,7 +96,7 @@ def test_a_sparse_matrix_gives_what_it_would_if_dense(form, metric, device):
 
 
 def test_a_sparse_matrix_is_never_dense_all_at_once(monkeypatch):
-    sparse = scipy.sparse.random_array((5000, 60), density=0.3, rng=0)
+    sparse = scipy.sparse.random_array((5000, 60), density=0.3, random_state=0)
     expected, heights = knn(sparse.toarray(), 3, device="cpu"), []
     monkeypatch.setattr(coordinates, "block_rows", lambda *_, **__: BlockRows(2000, 2000))
     read = SparseRows.__getitem__
