@@ -166,6 +166,7 @@ if importlib.util.find_spec("cupy"):
 
 
 def test_a_read_only_install_and_home_run_without_caches(tmp_path):
+    pytest.importorskip("numba", "0.62", reason="older Numba cannot be kept from its caches")
     (tmp_path / "file").touch()
     nowhere = str(tmp_path / "file" / "folder")  # which not even root can make
     environment = {
