@@ -109,8 +109,9 @@ def test_one_map_of_an_atlas_is_chosen(suffix, tmp_path, capfd):
         content[104:168] = bytes(64)  # pixdim, as Connectome Workbench has written it
         atlas.write_bytes(content)
     command = ["hidalgo", run, "--atlas", atlas, "-o", tmp_path / "out"]
-    assert "--atlas-map: 0 (halves), 1 (planted), 2" in samples.command(capfd, *command)[2]
-    assert "no map '3', only 0" in samples.command(capfd, *command, "--atlas-map", 3)[2]
+    for choice in ([], ["--atlas-map", 3]):
+        _, _, err = samples.command(capfd, *command, *choice)
+        assert "--atlas-map: 0 (halves), 1 (planted), 2" in err
     vertices = read_bold(run)
     for which in ("planted", 1):
         parcels = VoxelStudy(atlas, atlas_map=which).checked(vertices).parcels

@@ -1,9 +1,11 @@
 """An atlas, as the parcel of each row."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuid.io.features import listing
 from gpuid.io.images.confounds import numbers, table_columns
 from gpuid.io.images.maps import read_map
 from gpuid.io.images.scans import Scan, Sources, open_scans
@@ -43,12 +45,15 @@ def read_atlas(
 
 
 def _chosen_map(scan: Scan, which: str | int | None) -> Scan:
-    if which is None and scan.n_volumes > 1:
-        raise ValueError(
-            f"{scan.name} holds {scan.n_volumes} maps. Choose one with --atlas-map: "
-            f"{scan.list_maps()}"
-        )
-    return scan.only(which or 0)
+    if which is None and scan.n_volumes == 1:
+        return scan
+    names = dict(enumerate(scan.map_names or ["no name"] * scan.n_volumes))
+    places = {name: at for at, name in names.items()} | {str(at): at for at in names}
+    if (at := places.get(str(which))) is None:
+        offer = listing([f"{at} ({name})" for at, name in names.items()])
+        raise ValueError(f"choose one of the maps of {scan.name} with --atlas-map: {offer}")
+    values, legends = np.concatenate(list(scan.pieces()), axis=-1)[..., [at]], scan.legends[at:]
+    return replace(scan, n_volumes=1, pieces=lambda: iter([values]), legends=legends[:1])
 
 
 def _names(scan: Scan) -> dict[int, str]:

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
@@ -17,7 +17,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 
 from gpuid._extras import require
-from gpuid.io.features import as_list, listing
+from gpuid.io.features import as_list
 from gpuid.io.images.spaces import LEFT, RIGHT, UNNAMED, Grayordinates, Grid, Space, Surfaces
 
 if TYPE_CHECKING:
@@ -58,21 +58,6 @@ class Scan:
     @property
     def name(self) -> str:
         return str(self.path or "the image")
-
-    def only(self, wanted: str | int) -> Scan:
-        """One of the maps, by its name or its number."""
-        numbers = {str(at): at for at in range(self.n_volumes)}
-        named = {name: at for at, name in enumerate(self.map_names)}
-        at = (named | numbers).get(str(wanted))
-        if at is None:
-            raise ValueError(f"{self.name} has no map {wanted!r}, only {self.list_maps()}")
-        values = np.concatenate(list(self.pieces()), axis=-1)[..., [at]]
-        legends = self.legends[at : at + 1]
-        return replace(self, n_volumes=1, pieces=lambda: iter([values]), legends=legends)
-
-    def list_maps(self) -> str:
-        names = self.map_names or [""] * self.n_volumes
-        return listing([f"{at} ({name})" if name else str(at) for at, name in enumerate(names)])
 
 
 def open_scans(sources: Sources) -> list[Scan]:
