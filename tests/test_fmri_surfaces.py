@@ -9,6 +9,7 @@ from nilearn.surface import SurfaceImage
 
 import gpuid
 from gpuid.io import read_bold
+from gpuid.workflows import VoxelStudy
 from tests import fmri_samples, samples
 from tests.fmri_samples import gifti, mesh
 
@@ -87,6 +88,37 @@ def test_cifti_comes_back_with_its_structures(tmp_path, capfd):
     assert nibabel.load(out / "local_dimension.dscalar.nii").nifti_header["intent_code"] == 3006
 
 
+@pytest.mark.parametrize("suffix", ["dlabel.nii", "label.gii"])
+def test_one_map_of_an_atlas_is_chosen(suffix, tmp_path, capfd):
+    names, maps = ["halves", "planted", "whole"], np.int32([np.arange(N) % 2, PLANTED, [0] * N]) + 1
+    run, atlas = tmp_path / "run.func.gii", tmp_path / f"atlas.{suffix}"
+    gifti(LEFT, "left").to_filename(run)
+    if suffix == "label.gii":
+        arrays = [
+            nibabel.gifti.GiftiDataArray(values, meta={"Name": name})
+            for name, values in zip(names, maps, strict=True)
+        ]
+        nibabel.GiftiImage(darrays=arrays).to_filename(atlas)
+    else:
+        legends = [{key: (f"{name} {key}", (0,) * 4) for key in (1, 2)} for name in names]
+        cortex = nibabel.cifti2.BrainModelAxis.from_mask(np.ones(N), "cortex_left")
+        nibabel.Cifti2Image(maps, (nibabel.cifti2.LabelAxis(names, legends), cortex)).to_filename(
+            atlas
+        )
+        content = bytearray(atlas.read_bytes())
+        content[104:168] = bytes(64)  # pixdim, as Connectome Workbench has written it
+        atlas.write_bytes(content)
+    command = ["hidalgo", run, "--atlas", atlas, "-o", tmp_path / "out"]
+    for choice in ([], ["--atlas-map", 3]):
+        _, _, err = samples.command(capfd, *command, *choice)
+        assert "--atlas-map: 0 (halves), 1 (planted), 2" in err
+    vertices = read_bold(run)
+    for which in ("planted", 1):
+        parcels = VoxelStudy(atlas, atlas_map=which).checked(vertices).parcels
+        np.testing.assert_array_equal(parcels.of_row, PLANTED)
+        assert parcels.names[1] == ("planted 2" if suffix == "dlabel.nii" else "2")
+
+
 def test_meshes_come_from_files_or_with_a_surface_image(tmp_path):
     pial = load_fsaverage()["pial"]
     data = {side: fmri_samples.surface(20, 4, side=side) for side in ("left", "right")}
@@ -98,3 +130,21 @@ def test_meshes_come_from_files_or_with_a_surface_image(tmp_path):
     gpuid.analyze(vertices).write(tmp_path)
     assert (tmp_path / "cortex.png").exists()
     assert nibabel.load(tmp_path / "labels.R.label.gii").labeltable.labels[1].label == "region 0"
+
+
+def test_a_smooth_cortex_counts_in_full_beside_a_rough_subcortex():
+    left, right = (fmri_samples.surface(100, 4, seed) for seed in (1, 2))
+    rough = fmri_samples.volume((16, 16, 16), 100, 0, region=np.ones((16,) * 3, bool), strength=30)
+    points = read_bold(fmri_samples.cifti(left, right, rough.get_fdata()), mesh=[mesh()] * 2)
+    analysis = gpuid.analyze(points, 2)
+    is_cortex = points.rows["structure"] != "thalamus_left"
+    of_all, of_fitted = is_cortex.mean(), is_cortex[analysis.neighbors.rows].mean()
+    assert of_all > 0.8 > 0.5 > of_fitted
+    table = analysis.region_table
+    assert table["share"][1] == pytest.approx(of_all, abs=0.02)
+
+    def whole(cortex):  # TWO-NN's d is the harmonic mean over the points
+        return 1 / ((1 - cortex) / table["d"][0] + cortex / table["d"][1])
+
+    assert analysis.twonn.d == pytest.approx(whole(of_all), rel=0.1)
+    assert analysis.twonn.d > 1.5 * whole(of_fitted)
