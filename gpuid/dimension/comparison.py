@@ -93,11 +93,12 @@ def compare_dimensions(
     *,
     min_effect: float = MIN_EFFECT,
     alpha: float = ALPHA,
-    metric: MetricName = "euclidean",
+    metric: MetricName | None = None,
     period: Period = None,
     exclude_window: Width = None,
     trajectory_lengths: ArrayLike | None = None,
     positions: ArrayLike | None = None,
+    representatives: ArrayLike | None = None,
     engine: EngineName = "auto",
     device: Device = "auto",
     client: Cluster = None,
@@ -139,18 +140,17 @@ def compare_dimensions(
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.01, got {alpha}")
     search = SearchOptions(
         metric, period, exclude_window, trajectory_lengths, positions,
-        engine, device, client, progress, checkpoint,
+        engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
     shape = getattr(X, "shape", ())
     values, codes = _coded(groups, shape[0] if shape and isinstance(shape[0], int) else None)
     sample = find_distinct(X, _N_NEIGHBORS, 2, search)
-    if len(codes) != len(sample.inverse):
-        known_values(groups, len(sample.inverse), "groups")  # which says so
+    if len(codes) != len(sample.representatives):
+        known_values(groups, len(sample.representatives), "groups")  # which says so
 
-    rows = to_host(sample.rows)
-    labels, names = codes[rows], [f"group {value}" for value in values]
+    labels, names = codes[to_host(sample.rows)], [f"group {value}" for value in values]
     findings = examine_groups(sample, sample.backend.asarray(labels), names, min_effect, alpha)
-    own = np.array([_own_twonn(sample, rows[labels == k]) for k in range(len(values))])
+    own = np.array([_own_twonn(sample, labels == k) for k in range(len(values))])
     return DimensionComparison(
         groups=values,
         sizes=np.bincount(codes)[: len(values)],
@@ -180,8 +180,9 @@ def _coded(groups: ArrayLike, n_rows: int | None) -> tuple[np.ndarray, np.ndarra
     return values, codes
 
 
-def _own_twonn(sample: DistinctNeighbors, rows: np.ndarray) -> tuple[float, float, float]:
-    """TWO-NN among some input rows, and its interval."""
+def _own_twonn(sample: DistinctNeighbors, is_member: np.ndarray) -> tuple[float, float, float]:
+    """TWO-NN among some of the points, and its interval."""
+    rows = to_host(sample.rows)[is_member]
     if len(rows) < FEWEST_POINTS:
         return math.nan, math.nan, math.nan
     indices, distances = map(to_host, sample.source.search(2, sample.window, rows))
@@ -191,5 +192,6 @@ def _own_twonn(sample: DistinctNeighbors, rows: np.ndarray) -> tuple[float, floa
     log_mu = np.full(len(rows), log_ratios(distances[known]).mean())
     log_mu[known] = log_ratios(distances[known])
     refuse_ties(log_mu)
-    d, interval = maximum_likelihood(log_mu, indices, 0.95)
+    weights = np.ones(len(rows)) if sample.weights is None else to_host(sample.weights)[is_member]
+    d, interval = maximum_likelihood(log_mu, indices, weights / weights.mean(), 0.95)
     return d, *interval

@@ -10,7 +10,7 @@ from gpuid._extras import require
 from gpuid.backend import to_host
 from gpuid.dimension import ScaleResult, TwoNNResult
 from gpuid.dimension.two_nn import fit_coordinates
-from gpuid.plots.style import axes, colours, region_legend
+from gpuid.plots.style import axes, colours, legend
 from gpuid.segmentation.result import HidalgoResult
 
 if TYPE_CHECKING:
@@ -48,17 +48,28 @@ def scales(*results: ScaleResult, ax: Axes | None = None) -> Axes:
 
 
 def radius_curves(result: HidalgoResult, ax: Axes | None = None) -> Axes:
-    """Each region's dimension against radius. Curves that coincide differ only in density."""
+    """Each region's dimension against radius. Curves that coincide differ only in density.
+
+    A diamond marks ``d`` at the typical distance to a nearest neighbour, and a dashed line marks
+    the plateau.
+    """
     if result.radius_curves is None:
         raise ValueError("this result is from gpuid 0.1, which kept no curves: run hidalgo again")
     ax, curves = axes(ax), result.radius_curves
-    rows = zip(curves["radius"], curves["d"], curves["error"], colours(result.K), strict=True)
-    for radius, d, error, colour in rows:
+    plateaus = np.full(result.K, np.nan) if result.d_plateau is None else result.d_plateau
+    labels, shown = [], np.flatnonzero(~result.empty)
+    for k, colour in zip(shown, colours(result.K)[shown], strict=True):
+        radius, d, error = (curves[name][k] for name in ("radius", "d", "error"))
         ax.fill_between(radius, d - 2 * error, d + 2 * error, color=colour, alpha=0.2, linewidth=0)
         ax.plot(radius, d, "o-", color=colour, markersize=3)
+        ax.scatter(radius[0], result.d[k], color=colour, marker="D")
+        labels.append(f"{k}: d = {result.d[k]:.1f}")
+        if np.isfinite(plateaus[k]):
+            ax.hlines(plateaus[k], radius[0], radius[-1], color=colour, linestyle="--", linewidth=1)
+            labels[-1] += f", plateau {plateaus[k]:.1f}"
     _radius_axis(ax, curves["radius"][np.isfinite(curves["d"])])
     ax.set(xlabel="radius", ylabel="dimension at that radius", ylim=(0, None))
-    region_legend(ax, result)
+    legend(ax, labels, colours(result.K)[shown], "region")
     return ax
 
 

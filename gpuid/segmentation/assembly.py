@@ -16,7 +16,12 @@ from gpuid.neighbors.repeats import group_leaders
 from gpuid.segmentation.options import Options
 from gpuid.segmentation.result import HidalgoResult
 from gpuid.segmentation.sampling import Outcome, State
-from gpuid.segmentation.shares import TAILS, widened_for_autocorrelation, widened_for_decisions
+from gpuid.segmentation.shares import (
+    TAILS,
+    of_all_rows,
+    widened_for_autocorrelation,
+    widened_for_decisions,
+)
 from gpuid.segmentation.summary import on_disagreement
 
 _SEARCH_FACTS = ("metric", "period", "exclude_window", "stride", "engine", "n_features", "recall")
@@ -26,13 +31,16 @@ def summarize(
     sample: DistinctNeighbors, state: State, outcome: Outcome, options: Options
 ) -> HidalgoResult:
     posterior, choice, output = outcome.posterior, state.choice, sample.output_backend
-    probabilities, trace = posterior.probabilities, posterior.trace
+    probabilities = posterior.probabilities
+    trace = posterior.trace | {
+        "p": of_all_rows(posterior.trace["p"], probabilities, sample.weights)
+    }
     labels, K, n_held = probabilities.argmax(axis=1), len(posterior.empty), len(posterior.order)
     d, p = (trace[name].mean(axis=(0, 1)) for name in "dp")
 
     findings = examine_groups(sample, labels, [f"region {k}" for k in range(K)])
     pairs = {name: own[findings.pairs["high"] < n_held] for name, own in findings.pairs.items()}
-    p_interval = _share_intervals(sample, state, outcome, labels)
+    p_interval = _share_intervals(sample, state, trace["p"], posterior.order, labels)
     decisions = choice and {"K": choice.counts, "agreement": choice.agreement}
     failure = posterior.verdict.failure
     if decisions and choice and not choice.settled:
@@ -40,7 +48,7 @@ def summarize(
     if failure and not outcome.interrupted:
         warn(f"the chains have not converged: {failure}", ConvergenceWarning)
 
-    if len(sample.inverse) > len(sample.rows):  # rows were repeated, or thinned
+    if len(sample.representatives) > len(sample.rows):  # rows were repeated, or thinned
         probabilities, labels = probabilities[sample.inverse], labels[sample.inverse]
     return HidalgoResult(
         model=state.problem.model.name,
@@ -81,9 +89,8 @@ def expected_dimension(probabilities: Array, d: np.ndarray) -> Array:
 
 
 def _share_intervals(
-    sample: DistinctNeighbors, state: State, outcome: Outcome, labels: Array
+    sample: DistinctNeighbors, state: State, draws: np.ndarray, order: np.ndarray, labels: Array
 ) -> np.ndarray:
-    draws, order = outcome.posterior.trace["p"], outcome.posterior.order
     p, interval = draws.mean(axis=(0, 1)), np.quantile(draws, TAILS, axis=(0, 1)).T
     held = slice(len(order))
     if len(order) > 1 and not _has_positions(sample):  # voxels are in no order of time
@@ -119,6 +126,7 @@ def _settings(
         "n_draws": outcome.posterior.trace["d"].shape[1],
         "has_positions": _has_positions(sample),
         "n_fitted": len(sample.rows),
+        "fitted_p": outcome.posterior.trace["p"].mean(axis=(0, 1)).tolist(),
         "device": sample.backend.name,
         "interrupted": outcome.interrupted,
     }

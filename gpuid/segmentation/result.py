@@ -30,8 +30,8 @@ class HidalgoResult:
     d_plateau, d_plateau_interval : (K,) and (K, 2)
         Its dimension above the noise, or NaN where its radius curve has no plateau.
     p, p_interval : (K,) and (K, 2)
-        Each region's share of the distinct rows. The interval allows for the autocorrelation of
-        frames, and covers the shares that the other ``decisions`` found.
+        Each region's share of the rows, with thinned ones counted and repeats left out. The
+        interval allows for the autocorrelation of frames, and for what other ``decisions`` found.
     sizes : (K,)
         How many rows have each label.
     labels, probabilities, local_d : (N,), (N, K) and (N,)
@@ -185,7 +185,8 @@ def label_probabilities(result: HidalgoResult, indices: Array, distances: Array)
         model = replace(model, zeta=result.trace["zeta"].mean())
     label_d = np.where(result.empty, 1, result.label_d)
     offset = model.temper * model.shells * np.log(label_d)
-    offset += model.size_terms(result.p * n + 1, n) - model.size_terms(result.p * n, n)
+    sizes = n * np.array(result.settings.get("fitted_p", result.p))
+    offset += model.size_terms(sizes + 1, n) - model.size_terms(sizes, n)
     offset[result.empty] = -np.inf
     repeats = distances[:, :1] == 0
     statistic = model.temper * shell_sums(xp.where(repeats, 1.0, distances), model.shells)

@@ -1,4 +1,4 @@
-"""What widens the intervals on shares: long stays in a region, and decisions that differ."""
+"""Shares of all rows, and what widens their intervals: long stays, and decisions that differ."""
 
 import numpy as np
 from scipy.special import betaincinv
@@ -11,6 +11,18 @@ TAILS = [0.025, 0.975]
 _MOST_ROWS = 2**15  # from which the labels' autocorrelation is judged
 _FEWEST_VISITS = 4  # rows that are only sorted by kind visit each region about once
 _CAUTION = 0.8  # an effective size from few visits is noisy, and too high more often than not
+
+
+def of_all_rows(draws: np.ndarray, probabilities: Array, weights: Array | None) -> np.ndarray:
+    """Turn draws of the fitted points' shares into those of the rows that they represent."""
+    if weights is None:
+        return draws
+    fitted, represented = (
+        np.array([float((own * factor).sum()) for own in probabilities.T])
+        for factor in (1, weights)
+    )
+    draws = draws * np.divide(represented, fitted, np.ones(len(fitted)), where=fitted > 0)
+    return draws / draws.sum(axis=2, keepdims=True)
 
 
 def widened_for_autocorrelation(

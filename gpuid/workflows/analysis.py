@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_PLATEAU_COLUMNS = ("d_plateau", "d_plateau_low", "d_plateau_high")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
@@ -177,7 +179,8 @@ class Analysis:
             regions = self._region_columns()
             write_csv(folder / f"{self.unit}.csv", self._point_columns(as_typed=True))
             # Scripts may read this file by position, so these follow a kind's own columns.
-            names = sorted(regions, key=lambda name: name in ("share_low", "share_high"))
+            last = ["share_low", "share_high", *_PLATEAU_COLUMNS]
+            names = [name for name in regions if name not in last] + last
             write_csv(folder / "regions.csv", {name: regions[name] for name in names})
             report.write_sheets(folder, self.sections)
         with self._listening():
@@ -203,12 +206,14 @@ class Analysis:
 
     def _region_columns(self) -> dict[str, np.ndarray]:
         result = self.result
-        d, low, high = np.where(result.empty, np.nan, [result.d, *result.d_interval.T]).round(4)
+        d, low, high = np.round([result.d, *result.d_interval.T], 4)
+        plateaus = np.column_stack([result.d_plateau, result.d_plateau_interval]).round(4)
         return {
             "region": np.arange(result.K),
             "d": d,
             "d_low": low,
             "d_high": high,
+            **dict(zip(_PLATEAU_COLUMNS, plateaus.T, strict=True)),
             "share": result.p.round(6),
             "share_low": result.p_interval[:, 0].round(6),
             "share_high": result.p_interval[:, 1].round(6),

@@ -16,7 +16,9 @@ from gpuid.workflows.sections import Picture, Section, Sheet
 
 _CAPTIONS = {
     "radius_curves": "Each region's dimension against radius, with two standard errors. Regions "
-    "whose curves coincide would differ only in density.",
+    "whose curves coincide would differ only in density. A dashed line is a plateau. A diamond is "
+    "d, which reads each point at its own nearest neighbours. It lies above the curve where the "
+    "dimension falls steeply beyond those, since one radius is already far out for crowded points.",
     "regions": "The data, or a random sample of it, coloured by region.",
     "feature_ranking": "Each region's mean and standard deviation, in the features that differ "
     "most. Each feature has its own scale.",
@@ -26,6 +28,17 @@ _CAPTIONS = {
     "traces": "The draws of every chain. Chains that agree lie on top of each other.",
     "twonn": "TWO-NN on the whole data set. One dimension gives a line, and a mixture bends it.",
     "scales": "Dimension against scale. Where it falls steeply, the smallest scale sees noise.",
+}
+_PAIR_TITLES = {
+    "low": "region",
+    "high": "other",
+    "verdict": "verdict",
+    "reason": "reason",
+    "radius": "radius",
+    "d_low": "its d there",
+    "d_high": "the other's",
+    "d_low_at_share": "its d at one share",
+    "d_high_at_share": "the other's there",
 }
 OUTPUTS: tuple[str, ...] = (
     *(f"{name}.png" for name in _CAPTIONS),
@@ -46,10 +59,8 @@ def overview(result: HidalgoResult, features: Features) -> Section:
         draw = partial(plots.regions, result, features.X, features.columns)
         pictures.append(_picture("regions", draw))
     if result.pairs and len(result.pairs["low"]):
-        titles = {"low": "region", "high": "other", "d_low": "its d", "d_high": "the other's d"}
-        pairs = {titles.get(name, name): values for name, values in result.pairs.items()}
-        n_pairs = len(result.pairs["low"])
-        sheets.append(Sheet(None, "Pairs of regions, read at one radius", pairs, n_shown=n_pairs))
+        pairs = {title: result.pairs[name] for name, title in _PAIR_TITLES.items()}
+        sheets.append(Sheet(None, "Pairs of regions", pairs, n_shown=len(result.pairs["low"])))
     return Section("How the regions differ in dimension", sheets=sheets, pictures=pictures)
 
 
@@ -96,11 +107,11 @@ def fit(
     mixing = {"region": held, "R-hat": result.rhat["d"][held], "ESS": result.ess["d"][held]}
     meaning = "R-hat is near 1 where the chains agree. ESS counts the draws as if independent."
     sheets = [Sheet(None, "The chains' draws of d", mixing, meaning, len(held))]
-    if trials := result.k_evidence:
-        columns = {"parts": trials["K"], "score": trials["score"]}
-        columns["regions"] = np.where(trials["n_regions"] > 0, trials["n_regions"].astype(str), "")
-        meaning = "The trial that was kept shows how many of its parts differ at one radius."
-        sheets.append(Sheet(None, "Trials for the number of regions", columns, meaning, 32))
+    if proposals := result.k_evidence:
+        columns = {"labels": proposals["K"], "score": proposals["score"]}
+        columns["regions"] = np.array([str(count or "") for count in proposals["n_regions"]])
+        meaning = "The proposal that was kept shows how many regions were left of it after merging."
+        sheets.append(Sheet(None, "Proposals for the regions", columns, meaning, 32))
     return Section(
         "The fit",
         "\n".join(part.summary() for part in (twonn, test) if part),

@@ -92,7 +92,7 @@ class CellAnalysis(Analysis):
             },
             "obsm": {f"{key}_probabilities": probabilities},
             "uns": {
-                key: {name: table[name] for name in ("d", "d_low", "d_high", "share")}
+                key: {name: table[name] for name in ("d", "d_low", "d_high", "d_plateau", "share")}
                 | {"representation": self.features.representation, "summary": result.summary()}
             },
         }

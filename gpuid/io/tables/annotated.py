@@ -84,7 +84,7 @@ def read_anndata(
         matrix, obs = None, adata.obs
         with suppress(KeyError):  # which a file without X gives too
             matrix = adata.X if key is None else getattr(adata, group)[key]
-        if matrix is None:
+        if matrix is None or matrix.shape is None:
             raise ValueError(f"the data has no {representation}. It has {offer}")
         check_shape(matrix.shape, representation)
         labels = getattr(matrix, "columns", range(matrix.shape[1])) if obsm else adata.var_names
