@@ -207,13 +207,14 @@ class Analysis:
     def _region_columns(self) -> dict[str, np.ndarray]:
         result = self.result
         d, low, high = np.round([result.d, *result.d_interval.T], 4)
-        plateaus = np.column_stack([result.d_plateau, result.d_plateau_interval]).round(4)
+        assert result.d_plateau is not None and result.d_plateau_interval is not None
+        plateaus = np.round([result.d_plateau, *result.d_plateau_interval.T], 4)
         return {
             "region": np.arange(result.K),
             "d": d,
             "d_low": low,
             "d_high": high,
-            **dict(zip(_PLATEAU_COLUMNS, plateaus.T, strict=True)),
+            **dict(zip(_PLATEAU_COLUMNS, plateaus, strict=True)),
             "share": result.p.round(6),
             "share_low": result.p_interval[:, 0].round(6),
             "share_high": result.p_interval[:, 1].round(6),
