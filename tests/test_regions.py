@@ -1,23 +1,22 @@
 """Regions are real: density does not pass for dimension, and true regions stay."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import gpuid
-from benchmarks import data
+from benchmarks import data, hostile
+from benchmarks.claims import tally_runs
 from benchmarks.confounded import ONE_REGION, SKEWED, TWO_REGIONS, slow_process
 from benchmarks.scoreboard import n_regions, share_coverage, two_states
-from benchmarks.shapes import SHAPES
-from gpuid.backend import CPU
-from gpuid.backend.sampler_loops import graph_loops
 from gpuid.datasets import CASES, gaussians
-from gpuid.dimension.radii import Probes, Readings, random_rows
 from gpuid.neighbors import distinct_neighbors
-from gpuid.segmentation import parts, radius_check, regions, shares
+from gpuid.segmentation import shares
+from gpuid.segmentation.components import find_components
+from gpuid.segmentation.proposals import Proposal
+from gpuid.segmentation.regions import regions_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuid.ConvergenceWarning")
 BRIEF = {"n_warmup": 8, "n_draws": 8}
@@ -27,17 +26,40 @@ def brief(X, K="auto", **options):
     return gpuid.hidalgo(X, K, **BRIEF, **options)
 
 
-def test_a_radius_reads_the_same_in_thin_subsets_as_among_all_rows():
-    X = ONE_REGION["sheet_noise_0.03"](3000)[0]
-    radii, distances = np.array([0.15, 0.3, 0.6, 1.2]), cdist(X, X) + np.diag([np.inf] * 3000)
-    probes = Probes(distinct_neighbors(X, 20), random_rows(3000, 0), np.zeros(3000, int), 0)
-    found = Readings.from_sums(probes.sums(0, radii))
-    for radius, d, error in zip(radii, found.d, found.error, strict=True):
-        logs = np.log(radius / np.minimum(distances, radius))
-        counts = (logs > 0).sum(axis=1)
-        exact = 1 / np.average(logs.sum(axis=1) / counts.clip(1), weights=counts.clip(0, 4))
-        assert d == pytest.approx(exact, rel=4 * error) and error < 0.04
-    assert found.d[0] > 2.5 * found.d[-1]  # so any one radius would not do for the others
+def test_one_dimension_is_seldom_split_and_hardly_ever_called_different():
+    families = [*hostile.ONE_DIMENSION.values(), *hostile.UNSEEN_ONE.values(), *SKEWED.values()]
+    counts = tally_runs(families, 1500, range(500, 501), **BRIEF)
+    assert counts["false"] <= 0.05 * counts["runs"] and counts["K right"] >= 0.75 * counts["runs"]
+    control = tally_runs(families[::4], 1500, range(500, 501), K=2, model="published", **BRIEF)
+    assert control["K right"] < 0.25 * control["runs"]
+
+
+def test_true_pairs_are_mostly_found_and_called_different_and_their_plateaus_are_right():
+    families = [*hostile.SEVERAL_DIMENSIONS.values(), *hostile.UNSEEN_SEVERAL.values()]
+    counts = tally_runs(families, 3000, range(500, 501), **BRIEF)
+    assert counts["K right"] >= 0.75 * counts["runs"]
+    assert counts["claimed"] >= 0.85 * counts["true pairs"]
+    assert counts["near"] >= 0.85 * counts["regions"] and counts["off"] <= 0.05 * counts["regions"]
+    assert counts["covered"] >= 0.9 * (counts["near"] + counts["off"])
+    assert counts["d near"] < counts["near"] - 3  # the control, which noise misleads
+
+
+def test_clouds_that_differ_only_in_width_are_joined():
+    twins = hostile.ONE_DIMENSION["powerlaw_twins_x0.2"]
+    assert tally_runs([twins], 3000, range(500, 506), **BRIEF)["K right"] >= 5
+    X, _, _ = hostile.mix((1, 8, hostile.normal(8)), (1, 12, hostile.normal(12, 0.2)))(3000)
+    assert brief(X).K == 2
+
+
+def test_many_small_clusters_are_one_region():
+    blobs = (make_blobs(1000, 10, centers=50, random_state=seed)[0] for seed in range(6))
+    assert [brief(X).K for X in blobs] == [1] * 6
+
+
+def test_the_work_does_not_grow_with_the_number_of_clusters():
+    X, cluster = make_blobs(10_000, 10, centers=200, center_box=(-99, 99), random_state=0)
+    components = find_components(distinct_neighbors(X, 20), (cluster % 3).astype(np.uint8), 0)
+    assert len(components.sizes) <= 6
 
 
 @pytest.mark.parametrize("name", ONE_REGION)
@@ -45,16 +67,16 @@ def test_density_alone_makes_no_region(name):
     neighbors = distinct_neighbors(ONE_REGION[name](6000)[0], 20)
     assert brief(neighbors).K == 1
     assert brief(neighbors, 3).empty.tolist() == [False, True, True]
-    assert gpuid.one_dimension_test(neighbors).p_value > 0.05
+    assert "does not fit" not in gpuid.one_dimension_test(neighbors).summary()
 
 
 def test_the_published_model_keeps_its_split_and_says_what_it_is():
     X = ONE_REGION["nested_noise_0.03"](3000)[0]
     result = gpuid.hidalgo(X, 2, model="published", n_draws=64)
     assert result.d[1] > 1.2 * result.d[0] and result.pairs["verdict"].tolist() == ["same"]
-    assert "may differ only in density" in result.summary()
+    assert "only in density" in result.summary() and result.indistinct == ((0, 1),)
     test = gpuid.one_dimension_test(X)
-    assert test.only_density and test.spread > 0.1 and "One dimension fits" in test.summary()
+    assert test.only_density and test.spread > 0.1 and np.isnan(test.p_value)
 
 
 @pytest.mark.parametrize("name", TWO_REGIONS)
@@ -65,24 +87,30 @@ def test_true_regions_stay(name, K):
     assert result.K == 2 and not result.indistinct and nmi(truth, result.labels) >= 0.95
 
 
-@pytest.mark.parametrize(
-    ("name", "verdict", "words"),
-    [
-        ("100_of_4_beside_6", "different", "differ in dimension"),
-        ("2+5_noise_0.03", "reversed", "in the reverse order"),
-        ("dense_3+sparse_6", "not comparable", "cannot be compared"),
-    ],
-)
-def test_each_pair_gets_its_verdict(name, verdict, words):
-    result = brief(TWO_REGIONS[name](4000)[0])
-    assert result.pairs["verdict"].tolist() == [verdict] and words in result.summary()
-    assert result.radius_curves["d"].shape == (2, 12)
+def test_empty_regions_have_no_dimension():
+    X = CASES["apart_90_10"](0.25)[0]
+    model = gpuid.Hidalgo(K=4).fit(X)
+    result = model.result_
+    assert result.empty.tolist() == [False, False, True, True] and result.converged
+    for values in (
+        *(result.d, result.d_interval[:, 0], result.d_plateau_interval[:, 1], result.label_d),
+        *(result.rhat["d"], result.ess["d"], result.trace["d"][0, 0]),
+    ):
+        np.testing.assert_array_equal(np.isnan(values), result.empty)
+    assert np.isfinite(result.local_d).all() and len(result.pairs["low"]) == 1
+    np.testing.assert_array_equal(model.predict(X + 1e-3), result.labels)
 
 
-def test_curves_fall_from_the_noise_to_the_manifold():
-    curves = brief(ONE_REGION["sheet_noise_0.01"](4000)[0]).radius_curves
-    d = curves["d"][0][np.isfinite(curves["d"][0])]
-    assert d[0] > 4 and np.median(d[len(d) // 2 :]) == pytest.approx(2, rel=0.15)
+def test_zeta_is_lowered_for_overlapping_clouds_only_if_it_was_not_given():
+    X = CASES["overlap_4_5"]()[0]
+    free, given = brief(X, 2), brief(X, 2, zeta=0.615)
+    assert (free.settings["zeta"], given.settings["zeta"]) == (0.57, 0.615)
+    assert "zeta was lowered" in free.summary() and "lowered" not in given.summary()
+
+
+def test_a_larger_K_finds_what_is_found_with_K_chosen():
+    neighbors = distinct_neighbors(hostile.SEVERAL_DIMENSIONS["touch_8_10"](4000, 500)[0], 20)
+    assert n_regions(brief(neighbors)) == n_regions(brief(neighbors, 4)) == 2
 
 
 def test_probabilities_shares_and_predictions_describe_the_final_regions():
@@ -96,43 +124,36 @@ def test_probabilities_shares_and_predictions_describe_the_final_regions():
     assert "supports" not in result.summary()
 
 
-def test_a_component_is_cut_into_its_parts(monkeypatch):
-    X, truth, _ = TWO_REGIONS["2+5_noise_0.01"](10_000)
-    neighbors = distinct_neighbors(X, 20)
-    assert nmi(truth, brief(neighbors, 2).labels) > 0.99
-    whole = SimpleNamespace(
-        connected_components=lambda _, labels, width: (
-            (labels == np.c_[:32]).argmax(1)[labels].astype("i4")
-        ),
-        spread_bits=graph_loops(CPU).spread_bits,
-    )
-    monkeypatch.setattr(parts, "graph_loops", lambda backend: whole)
-    assert nmi(truth, brief(neighbors, 2).labels) < 0.95
+def regions_as_labelled(X, labels):
+    """The regions that take each component's label, with nothing merged."""
+    labels = labels.astype(np.uint8)
+    components = find_components(distinct_neighbors(X, 20), labels, 0)
+    own = np.array([labels[members[0]] for members in components.members()])
+    groups = [np.flatnonzero(own == label).tolist() for label in np.unique(own)]
+    return regions_from(Proposal(len(groups), [labels], {}, False), components, groups, True)
 
 
-def test_an_open_region_may_run_all_through_another():
-    X, truth, _ = CASES["overlap_90_10"]()
-    neighbors = distinct_neighbors(X, 20)
-    cut = parts.Parts(neighbors, truth.astype(np.uint8), random_rows(len(X), 0))
-    regions_of_parts = np.append(cut.components, -1)
-    assert (cut.allowed(regions_of_parts, np.arange(2))[truth == 0] == 3).mean() > 0.99
-    cut.is_open[:] = False
-    assert (cut.allowed(regions_of_parts, np.arange(2))[truth == 0] == 3).mean() < 0.9
+def test_a_label_is_cut_into_its_connected_components():
+    X, truth, _ = CASES["apart_80_15_5"]()
+    sizes = regions_as_labelled(X, truth > 0).components.sizes
+    np.testing.assert_allclose(np.sort(sizes), [250, 750, 4000], rtol=0.02)
 
 
-def test_chance_clumps_do_not_swell_a_small_region(monkeypatch):
-    neighbors = distinct_neighbors(TWO_REGIONS["100_of_4_beside_6"](20_000)[0], 20)
+def test_a_region_may_claim_only_points_that_are_near_it_or_that_it_runs_through():
+    def share_in_doubt(name):
+        X, truth, _ = CASES[name]()
+        return (regions_as_labelled(X, truth).allowed()[truth == 0] == 0b11).mean()
 
-    def size():
-        return 20_000 * gpuid.hidalgo(neighbors, 2, n_draws=32).p[0]
+    assert share_in_doubt("overlap_90_10") > 0.99 and share_in_doubt("apart_90_10") == 0
 
-    assert size() == pytest.approx(100, abs=5)
-    monkeypatch.setattr(parts.Parts, "allowed", lambda *_: np.full(20_000, 3, np.uint32))
-    assert size() > 130
+
+def test_chance_clumps_do_not_swell_a_small_region():
+    X = TWO_REGIONS["100_of_4_beside_6"](20_000)[0]
+    assert 20_000 * gpuid.hidalgo(X, 2, n_draws=32).p[0] == pytest.approx(100, abs=5)
 
 
 @pytest.mark.parametrize("form", ["periodic", "cosine", "precomputed", "window", "dask"])
-def test_the_check_follows_the_search(form):
+def test_merging_follows_the_search(form):
     X = ONE_REGION["networks"](1500)[0]
     given, options = {
         "periodic": (X % 20, {"period": 20}),
@@ -147,7 +168,7 @@ def test_the_check_follows_the_search(form):
     assert result.K == 1 < result.k_evidence["K"][result.k_evidence["n_regions"].argmax()]
 
 
-def test_the_check_is_the_same_on_a_gpu(cupy):
+def test_merging_is_the_same_on_a_gpu(cupy):
     X = ONE_REGION["nested_noise_0.03"](500, 1)[0]
     on_gpu, on_cpu = (gpuid.hidalgo(X, n_warmup=0, n_draws=4, device=d) for d in ("cuda", "cpu"))
     assert on_gpu.K == on_cpu.K == 1 < on_gpu.k_evidence["K"][-2]
@@ -161,57 +182,7 @@ def test_short_lists_do_what_they_can_and_say_what_they_cannot():
 
     assert from_lists(ONE_REGION["sheet_noise_0.03"](4000)[0]).K == 1
     result = from_lists(TWO_REGIONS["2+5_noise_0.03"](4000)[0])
-    assert "not checked" in result.pairs["verdict"] and "were not compared" in result.summary()
-
-
-def clusters(seed):
-    """Thirty clouds of one dimension, far apart."""
-    rng, which = np.random.default_rng(seed), np.arange(4000) % 30
-    X = rng.normal(size=(4000, 5)) * rng.uniform(0.7, 1.3, 30)[which, None]
-    return X + 100 * rng.normal(size=(30, 5))[which]
-
-
-def compact_beside_broad(width, seed=0):
-    """A cloud whose curve falls steeply, and meets the other's at that one's radius."""
-    rng = np.random.default_rng(seed)
-    compact = width * rng.normal(size=(1500, 40)) / np.arange(1, 41) ** 0.75
-    return np.r_[compact, np.pad(rng.normal(size=(1500, 8)), ((0, 0), (0, 32))) + 20]
-
-
-# rule: where it is set, its value without effect, the data, K, and the right number of regions
-RULES = {
-    "dust": (parts, "_DUST", 1, lambda: gaussians((1, 50), (1500, 1500), 0.5)[0], "auto", 2),
-    "luck": (regions, "_LUCK", 0, lambda: SKEWED["corners"](2000, 0)[0], "auto", 1),
-    "leaning": (parts, "_LEANING", 0, lambda: gaussians((2, 25), (1500, 1500), 0.5)[0], 3, 2),
-    "woven": (regions, "_LIKE_RADII", 9, lambda: SKEWED["student_t"](2000, 2)[0], 2, 1),
-    "at home": (regions, "MIN_ERRORS", 0, lambda: SKEWED["corners"](2000, 1)[0], "auto", 1),
-    "steep": (radius_check, "_STEEP", 9, lambda: ONE_REGION["rotamers"](2000, 10)[0], "auto", 1),
-    "edges": (radius_check, "_EDGE_LOSS", 0, lambda: SKEWED["two_widths"](2000, 2)[0], "auto", 1),
-    "swallowed": (radius_check, "_SWALLOWED", 9, lambda: SHAPES["5 twice"](0.25)[0], "auto", 1),
-    "crossing": (radius_check, "_DRIFT", 9, lambda: compact_beside_broad(1.1), "auto", 2),
-    "gap": (radius_check, "MIN_GAP", 0, lambda: SHAPES["square"](0.2, 2)[0], 2, 1),
-    "unforeseen": (regions, "_UNFORESEEN", 1, lambda: clusters(4), "auto", 1),
-}
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_each_rule_is_needed(rule, monkeypatch):
-    module, name, off, draw, K, right = RULES[rule]
-    neighbors = distinct_neighbors(draw(), 20)
-    assert n_regions(brief(neighbors, K)) == right
-    monkeypatch.setattr(module, name, off)
-    assert n_regions(brief(neighbors, K)) != right
-
-
-@pytest.mark.parametrize(("name", "K", "seed"), [("circle", 2, 2), ("3 twice, 8", "auto", 0)])
-def test_clumps_and_curvature_make_no_region(name, K, seed):
-    X, _, dims = SHAPES[name](1, seed)
-    assert n_regions(brief(X, K, seed=seed)) == len(dims)
-
-
-@pytest.mark.parametrize("seed", [0, 2])
-def test_the_tail_of_a_cloud_whose_curve_falls_is_no_region(seed):
-    assert brief(ONE_REGION["spectrum"](10_000, seed)[0], seed=seed).K == 1
+    assert set(result.pairs["verdict"]) == {"undecided"} and "pass the data" in result.summary()
 
 
 @pytest.mark.parametrize(("d", "K"), [(1, "auto"), (2, 3), (3, "auto")])
@@ -233,14 +204,11 @@ def test_a_thinned_basin_is_no_region_and_a_folded_state_is_one(real_data):
     assert thinned.K == 1 < thinned.k_evidence["K"][-2]
     folding = gpuid.hidalgo(data.load("chignolin")[0])
     assert nmi(data.chignolin_is_folded(), folding.labels) >= 0.85
-    assert folding.pairs["verdict"].tolist() == ["not comparable"]
-
-
-def test_parts_that_mingle_at_one_dimension_are_one_region(real_data, monkeypatch):
-    neighbors = distinct_neighbors(data.load("fmri")[0], 20)
-    assert n_regions(brief(neighbors, 4)) == 3
-    monkeypatch.setattr(regions, "_HOLDS", 0)
-    assert n_regions(brief(neighbors, 4)) == 4
+    assert folding.pairs["verdict"].tolist() == ["undecided"]
+    assert "more compact" in folding.summary() and folding.converged
+    assert (
+        5 < folding.d_plateau[0] < 7 and np.isnan([folding.d_plateau[1], *thinned.d_plateau]).all()
+    )
 
 
 def test_intervals_on_the_shares_of_frames_cover(monkeypatch):
@@ -250,6 +218,15 @@ def test_intervals_on_the_shares_of_frames_cover(monkeypatch):
     assert coverage(60) >= 0.9
     monkeypatch.setattr(shares, "ess", lambda series: np.full(series.shape[2], series.shape[1]))
     assert coverage(20) < 0.7
+
+
+def test_shares_count_the_rows_that_were_thinned():
+    X, truth, _ = gaussians((2, 6), (800, 800), 9)
+    origins = np.r_[np.arange(1600), np.repeat(np.flatnonzero(truth == 0), 3)]
+    X = X[origins] + np.random.default_rng(0).normal(0, 1e-3, (4000, 6)) * (np.c_[:4000] >= 1600)
+    result = brief(X, 2, representatives=origins)
+    assert result.settings["n_fitted"] == 1600 and result.sizes.tolist() == [3200, 800]
+    assert result.p_interval[0, 0] < 0.8 < result.p_interval[0, 1] < 0.83
 
 
 def test_rows_that_are_only_sorted_keep_their_intervals():

@@ -21,7 +21,7 @@ from gpuid.workflows.sections import Columns, Picture, Section, Sheet
 Run: TypeAlias = tuple[HidalgoResult, Columns]  # with its table of regions
 
 _DPI = 110
-_OWN_COLUMNS, _MOST_COLUMNS = 7, 9  # those of every kind of input, and those that fit the page
+_OWN_COLUMNS, _MOST_COLUMNS = 10, 10  # those of every kind of input, and those that fit the page
 _FAULTS_OF_THE_MACHINE = (ImportError, MemoryError, OSError)
 
 
