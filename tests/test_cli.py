@@ -118,7 +118,8 @@ def test_results_are_replaced_only_on_request(here, capfd, no_figures):
     assert {path: path.read_bytes() for path in here.iterdir()} == before
     assert command(capfd, *line, "--seed", 1, "--overwrite")[0] == 0
     assert gpuid.load("result.npz").settings["seed"] == 1
-    assert list(pd.read_csv("regions.csv"))[4:] == ["share", "points", "share_low", "share_high"]
+    columns = ["share", "points", "share_low", "share_high", "d_plateau"]
+    assert list(pd.read_csv("regions.csv"))[4:9] == columns
     assert set(before) - set(here.iterdir()) == {here / "compare_truth.csv"}
 
 

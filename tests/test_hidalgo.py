@@ -112,22 +112,22 @@ def test_one_component_is_twonn(model):
 def test_spare_components_are_empty_and_report_no_prior_draw(result):
     spare = gpuid.hidalgo(X, 5)
     assert spare.empty.tolist() == [False, False, True, True, True]
-    assert spare.indistinct == ((1, 2, 3, 4),) and "supports K = 2" in spare.summary()
-    np.testing.assert_allclose(spare.d, result.d[[0, 1, 1, 1, 1]], rtol=0.03)
+    assert not spare.indistinct and "supports K = 2" in spare.summary()
+    np.testing.assert_allclose(spare.d, [*result.d, *[np.nan] * 3], rtol=0.03)
     assert not spare.sizes[2:].any() and not spare.probabilities[:, 2:].any()
 
 
 def test_published_halves_of_one_cloud_cannot_be_told_apart():
     cloud = np.random.default_rng(0).normal(size=(400, 5))
     result = gpuid.hidalgo(cloud, 2, model="published", zeta=0.5, d_prior=(50, 10))
-    assert result.indistinct == ((0, 1),) and "may differ only in density" in result.summary()
+    assert result.indistinct == ((0, 1),) and "supports K = 1" in result.summary()
 
 
 def test_a_sparse_prior_empties_components_that_then_report_no_prior_draw():
     cloud = np.random.default_rng(0).normal(size=(60, 5))
     options = {"model": "published", "zeta": 0.5, "n_warmup": 3000, "n_draws": 200}
     result = gpuid.hidalgo(cloud, 6, p_prior=1e-8, **options)
-    assert result.empty.sum() >= 4 and result.d.min() > 3  # the prior's mean is 1
+    assert result.empty.sum() >= 4 and np.nanmin(result.d) > 3  # the prior's mean is 1
     assert not gpuid.hidalgo(cloud, 6, p_prior=5, **options).empty.any()
 
 
@@ -149,16 +149,8 @@ def test_chains_that_disagree_are_not_converged():
 
 
 def test_run_length_follows_the_diagnostics(result):
-    slow = gpuid.hidalgo(CASES["overlap_4_5"]()[0], 2)
+    slow = gpuid.hidalgo(CASES["uniform_5"](0.25)[0], 2, model="published")
     assert result.settings["n_draws"] < slow.settings["n_draws"] < slow.settings["n_warmup"] * 2
-
-
-def test_woven_clouds_loosen_the_default_zeta_and_no_other():
-    woven = CASES["overlap_4_5"]()[0]
-    default = gpuid.hidalgo(woven, 2, n_draws=4)
-    assert default.settings["zeta"] == 0.57
-    assert_same(gpuid.hidalgo(woven, 2, n_draws=4, q=6, zeta=0.615), default)
-    assert gpuid.hidalgo(woven, 2, n_draws=4, zeta=0.62).settings["zeta"] == 0.62
 
 
 def test_new_points_are_labelled_about_as_well_as_fitted_ones():

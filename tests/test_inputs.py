@@ -54,7 +54,9 @@ def way(request, tmp_path, capfd, monkeypatch):
 
 
 def assert_finite(result):
-    for name in ("d", "d_interval", "p", "p_interval", "probabilities", "local_d"):
+    for dimensions in (result.d, *result.d_interval.T):
+        np.testing.assert_array_equal(np.isfinite(dimensions), ~result.empty)
+    for name in ("p", "p_interval", "probabilities", "local_d"):
         assert np.isfinite(getattr(result, name)).all(), name
     np.testing.assert_allclose(result.probabilities.sum(axis=1), 1, atol=1e-4)
 

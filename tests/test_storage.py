@@ -53,7 +53,7 @@ def test_numpy_alone_reads_the_file(graph, saved):
     with np.load(saved, allow_pickle=False) as file:
         header = json.loads(file["gpuid_header"].item())
         np.testing.assert_array_equal(file["distances"], graph.distances)
-    assert (header["format_version"], header["package_version"]) == (2, gpuid.__version__)
+    assert (header["format_version"], header["package_version"]) == (3, gpuid.__version__)
     assert header["content"]["period"] == [6.0, None, 2.5]
 
 
@@ -209,4 +209,12 @@ def test_files_of_format_version_2_load_in_every_later_release():
     assert result.sizes.tolist() == np.bincount(result.labels).tolist() == [55, 45]
     assert result.pairs["verdict"].tolist() == ["different"] and "radius" in result.summary()
     assert result.radius_curves["d"].shape == (2, 12) and result.notes[0].startswith("Warning: ")
+    assert json.dumps(result.to_dict())
+
+
+def test_files_of_format_version_3_load_in_every_later_release():
+    result = gpuid.load(Path(__file__).with_name("data") / "version3_result.npz")
+    assert result.sizes.tolist() == np.bincount(result.labels, minlength=3).tolist() == [60, 60, 0]
+    assert np.isnan(result.d).tolist() == result.empty.tolist() and result.decisions["K"][0] == 2
+    assert result.pairs["reason"][0] in result.summary() and result.d_plateau[0] < 1.5
     assert json.dumps(result.to_dict())

@@ -72,6 +72,7 @@ def test_every_estimator_takes_the_keywords_of_knn():
         "decimation",
         "one_dimension_test",
         "local_dimension",
+        "compare_dimensions",
     ):
         own = inspect.signature(getattr(gpuid, name)).parameters
         assert [own[parameter.name] for parameter in wanted] == wanted, name

@@ -80,7 +80,8 @@ class DimensionComparison:
             plateau = with_interval(self.d_plateau[k], self.d_plateau_interval[k])
             lines.append(f"{name:>{width}} {self.sizes[k]:>11,}  {d:<23} {plateau}")
         lines += on_pairs(self.pairs, "Groups", names)
-        return "\n".join([*lines, *on_dimensions(self.d, self.d_plateau), *self.notes])
+        lines += on_dimensions(self.d_interval, self.d_plateau_interval)
+        return "\n".join([*lines, *self.notes])
 
     def __repr__(self) -> str:
         return self.summary()

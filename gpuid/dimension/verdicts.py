@@ -9,6 +9,8 @@ from gpuid.dimension.pairs import AtOneRadius, AtOneShare, gap, gap_error
 from gpuid.dimension.radii import Estimates
 
 ALPHA = 0.01
+TOO_FEW = "one of them has too few points"
+NO_SIGN = "neither estimate shows a difference, but there are too few points to rule one out"
 
 Columns = dict[str, np.ndarray]
 
@@ -52,7 +54,7 @@ def judge_pairs(
             "they agree at one share of their points, so they can differ only in width",
         ),
         (unknown & only_lists, "undecided", "the lists of neighbours are too short: pass the data"),
-        (unknown, "undecided", "one of them has too few points"),
+        (unknown, "undecided", TOO_FEW),
         (
             by_share & (radius.diagonal()[:, None] < radius),
             "undecided",
@@ -68,11 +70,7 @@ def judge_pairs(
             "undecided",
             "{a} reads higher only at one radius, so a difference in width could explain that",
         ),
-        (
-            ~unknown,
-            "undecided",
-            "the difference is too small to tell from chance with these points",
-        ),
+        (~unknown, "undecided", NO_SIGN),
     ]
 
     def decide(first: int, second: int) -> tuple[str, str]:

@@ -19,11 +19,11 @@ def with_interval(d: float, interval: np.ndarray) -> str:
     return "none" if np.isnan(d) else f"{d:.2f} ({interval[0]:.2f} to {interval[1]:.2f})"
 
 
-def on_dimensions(d: np.ndarray, plateau: np.ndarray) -> Iterator[str]:
+def on_dimensions(d_interval: np.ndarray, plateau_interval: np.ndarray) -> Iterator[str]:
     yield "d is read at the distance between neighbours. Its interval covers sampling error only."
-    if (d > 1.15 * plateau).any():
+    if (d_interval[:, 0] > plateau_interval[:, 1]).any():
         yield "Where d exceeds the plateau, it includes noise, and the plateau is the better guide."
-    if (d > _READS_LOW).any():
+    if (d_interval[:, 1] > _READS_LOW).any():
         yield f"Dimensions above {_READS_LOW} read low, by more than their intervals show."
 
 

@@ -10,7 +10,7 @@ from gpuid._messages import ConvergenceWarning, warn
 from gpuid.backend import Array
 from gpuid.backend.reductions import count_labels
 from gpuid.dimension.findings import examine_groups
-from gpuid.dimension.verdicts import Columns
+from gpuid.dimension.verdicts import NO_SIGN, TOO_FEW, Columns
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.repeats import group_leaders
 from gpuid.segmentation.options import Options
@@ -79,12 +79,13 @@ def summarize(
 
 def expected_dimension(probabilities: Array, d: np.ndarray) -> Array:
     """Not by a matrix product, whose rounding would depend on the number of threads."""
-    held = np.flatnonzero(~np.isnan(d)).tolist()
-    # What little an empty region has of a point goes to the others.
-    total, weighted = probabilities[:, 0].copy(), probabilities[:, 0] * float(d[0])
-    for k in held[1:]:
-        total += probabilities[:, k]
-        weighted += probabilities[:, k] * float(d[k])
+    # What an empty region has of a point goes to the others, in equal parts if that is all of it.
+    weights = ((probabilities[:, k] + 1e-12, float(d[k])) for k in range(np.isfinite(d).sum()))
+    total, first = next(weights)
+    weighted = total * first
+    for weight, own in weights:
+        total += weight
+        weighted += weight * own
     return weighted / total
 
 
@@ -102,7 +103,7 @@ def _share_intervals(
 
 
 def _indistinct(pairs: Columns, K: int) -> tuple[tuple[int, ...], ...]:
-    same = pairs["verdict"] == "same"
+    same = (pairs["verdict"] == "same") | np.isin(pairs["reason"], [NO_SIGN, TOO_FEW])
     firsts = group_leaders(K, pairs["low"][same], pairs["high"][same])
     groups = (np.flatnonzero(firsts == first).tolist() for first in np.unique(firsts))
     return tuple(tuple(group) for group in groups if len(group) > 1)

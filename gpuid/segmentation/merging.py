@@ -21,6 +21,7 @@ from gpuid.segmentation.regions import Regions, regions_from
 _MIN_ERRORS = 2.0  # standard errors that a gap must span
 _SELECTION = 0.7  # the standardised gap to add for each e-fold of size under SMALL_SHARE
 _STEEP = 0.2  # a rise in log d that curvature does not give so close to a point
+_FOR_GIVEN_K = 0.75  # of the usual threshold, for exactly as many regions as the caller expects
 _OTHER_THRESHOLDS = (0.6, 1.5)  # between which the gaps of other seeds would lie
 
 Groups = list[list[int]]
@@ -30,7 +31,7 @@ def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None
     """One decision: at most K regions, of which no two differ only in density or only in width."""
     seed, most = proposals.seed, K or MAX_K
     if K and (exact := proposals.exactly(K)):
-        regions = _merged(sample, exact, most, seed)
+        regions = _merged(sample, exact, most, seed, _FOR_GIVEN_K)
         if regions.count == K:
             return regions
     # Spare labels break regions up, and density may use up those that a boundary needs.
@@ -40,7 +41,9 @@ def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None
     return _merged(sample, proposal, most, seed)
 
 
-def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int) -> Regions:
+def _merged(
+    sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int, threshold: float = 1
+) -> Regions:
     components = find_components(sample, proposal.splits[0], seed)
     if len(components.sizes) == 1:
         return regions_from(proposal, components, [[0]], robust=True)
@@ -72,8 +75,8 @@ def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int)
             del groups[a]
         return groups if not proposal.overlapping or _are_extensive(components, groups) else [kept]
 
-    groups = joined(1)
-    robust = all(len(joined(threshold)) == len(groups) for threshold in _OTHER_THRESHOLDS)
+    groups = joined(threshold)
+    robust = all(len(joined(factor * threshold)) == len(groups) for factor in _OTHER_THRESHOLDS)
     return regions_from(proposal, components, groups, robust)
 
 
@@ -113,14 +116,15 @@ def _are_scattered(
     """Which components are made of clusters so small that their balls end in the next cluster.
 
     Their dimension rises steeply from the nearest neighbours outward. They are left to their
-    surroundings, unless even their nearest neighbours show more dimensions than the largest has.
+    surroundings, unless even their nearest neighbours show more dimensions than any larger has.
     """
     estimates = at_one_radius([[component] for component in range(len(queries))])
     near, wider = estimates.common.d.diagonal(), estimates.wider.d.diagonal()
     twonn, error = np.array([sample.twonn() for sample in queries]).T
     rise = np.log(np.fmax(near, wider) / np.minimum(twonn, near))
     is_steep = rise > np.maximum(_STEEP, _MIN_ERRORS * error)
-    return components.is_porous & is_steep & (twonn < twonn[components.sizes.argmax()])
+    is_low = ((twonn[:, None] < twonn) & (components.sizes[:, None] < components.sizes)).any(axis=1)
+    return components.is_porous & is_steep & is_low
 
 
 def _main_clouds(components: Components, groups: Groups) -> Groups:

@@ -40,7 +40,7 @@ class HidalgoResult:
     empty : (K,) bool
         Regions that hold next to no points. They come last, and have NaN for every dimension.
     indistinct : tuple of tuples
-        Groups of regions that the verdict "same" links.
+        Groups of regions that are the "same", or in which neither estimate shows a difference.
     trace : dict
         Draws of "d" and "p", each (chain, draw, K), and of "zeta" if it was sampled.
     rhat, ess : dict

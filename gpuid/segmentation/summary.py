@@ -96,7 +96,7 @@ def _on_the_regions(result: SimpleNamespace) -> Iterator[str]:
 
     if result.d_plateau is not None:
         yield from on_pairs(result.pairs, "Regions", [str(k) for k in range(result.K)])
-        yield from on_dimensions(result.d, result.d_plateau)
+        yield from on_dimensions(result.d_interval, result.d_plateau_interval)
     elif np.count_nonzero(~result.empty) > 1:
         how = "compared at one radius only" if result.pairs else "not compared at one radius"
         yield f"The regions were {how}, by an earlier gpuid: `compare_dimensions` judges them anew."
