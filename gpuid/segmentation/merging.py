@@ -52,7 +52,6 @@ def _merged(
         refuse_ties(log_ratios(queries[component].near.distances))
     at_one_radius = RadiusEstimator(queries)
     at_one_share = ShareEstimator(sample, components.pool, components.of_pool)
-
     kept = np.flatnonzero(~_are_scattered(components, queries, at_one_radius)).tolist()
 
     def joined(threshold: float) -> Groups:
@@ -62,8 +61,9 @@ def _merged(
             # The smallest goes first, so that no vague group can bridge two that differ.
             groups.sort(key=lambda group: components.sizes[group].sum())
             by_radius = at_one_radius(groups)
-            gaps = _gaps_beyond_density(by_radius) / _selection_penalty(components, groups)
-            if not (gaps < threshold).any():
+            gaps = _gaps_beyond_density(by_radius, _interleaved(components, groups))
+            gaps /= _selection_penalty(components, groups)
+            if not (gaps < threshold).any():  # so density explains no more, but width may
                 gaps = _standardised(*at_one_share(_main_clouds(components, groups)))
             if (gaps < threshold).any():
                 a, b = _alike_pair(gaps / threshold, _adjacent(components, groups))
@@ -91,10 +91,18 @@ def _standardised(*tables: Estimates) -> np.ndarray:
     return gaps / np.maximum(np.log1p(MIN_EFFECT), _MIN_ERRORS * errors)
 
 
-def _gaps_beyond_density(estimates: AtOneRadius) -> np.ndarray:
-    """Where no radius suits both groups, each has only its own dimension to show."""
-    at_one_radius = _standardised(estimates.common, estimates.wider)
-    return np.where(estimates.comparable, at_one_radius, _standardised(estimates.own))
+def _gaps_beyond_density(estimates: AtOneRadius, interleaved: np.ndarray) -> np.ndarray:
+    """The gaps at one radius. Where none suits both groups, each has only its own to show.
+
+    Interleaved groups must differ at their own radii too, since that is where the sampler weighs
+    labels. Otherwise nothing would hold the boundary between them.
+    """
+    at_one_radius, own = (
+        _standardised(estimates.common, estimates.wider),
+        _standardised(estimates.own),
+    )
+    gaps = np.where(estimates.comparable, at_one_radius, own)
+    return np.where(interleaved, np.fmin(gaps, own), gaps)
 
 
 def _selection_penalty(components: Components, groups: Groups) -> np.ndarray:
@@ -129,10 +137,9 @@ def _are_scattered(
 
 def _main_clouds(components: Components, groups: Groups) -> Groups:
     """Each group's largest component and those next to it: one cloud has a width, and many none."""
-    largest = [group[components.sizes[group].argmax()] for group in groups]
     return [
         [other for other in group if other == main or components.adjacent[main, other]]
-        for main, group in zip(largest, groups, strict=True)
+        for main, group in zip(_largest(components, groups), groups, strict=True)
     ]
 
 
@@ -156,6 +163,15 @@ def _cheapest_pair(own: Estimates, sizes: np.ndarray) -> tuple[int, int]:
 def _are_extensive(components: Components, groups: Groups) -> bool:
     """Whether each group runs all through the data, unlike a cloud's core or its chance clumps."""
     return all(components.largest_piece[group].max() > 2 * SMALL_SHARE for group in groups)
+
+
+def _interleaved(components: Components, groups: Groups) -> np.ndarray:
+    is_porous = components.is_porous[_largest(components, groups)]
+    return _adjacent(components, groups) & is_porous & is_porous[:, None]
+
+
+def _largest(components: Components, groups: Groups) -> list[int]:
+    return [group[components.sizes[group].argmax()] for group in groups]
 
 
 def _adjacent(components: Components, groups: Groups) -> np.ndarray:
