@@ -29,6 +29,8 @@ def init(problem: Problem, K: int, labels: Array | int, streams: np.ndarray) -> 
     own[:n] = labels
 
     tallies = sweep_loops(backend).tally(edges, problem.points, own, K)
+    if problem.folded_tallies is not None:
+        tallies += problem.folded_tallies
     tallies[..., at.AGREEMENT] //= 2
 
     parameters = np.zeros((K, LANES, at.N_PARAMETERS))
@@ -42,7 +44,7 @@ def init(problem: Problem, K: int, labels: Array | int, streams: np.ndarray) -> 
         trace=xp.zeros((at.RING, K, LANES, at.N_TALLIES + at.N_PARAMETERS)),
         streams=xp.asarray(streams),
         clock=xp.zeros(1, xp.int64),
-        settings=xp.asarray(model.settings(n)),
+        settings=xp.asarray(model.settings(problem.n_points)),
     )
 
 
@@ -60,7 +62,7 @@ class Stepper:
         sweeper = sweep_loops(problem.backend).sweeper
         colours = graph.colours if K > 1 else (0, 1)  # with one label, one point stands for all
         self._run = sweeper(graph.edges, problem.points, colours, group, field)
-        self.group, self._settings = group, problem.model.settings(problem.n)
+        self.group, self._settings = group, problem.model.settings(problem.n_points)
 
     def step(
         self,

@@ -52,7 +52,7 @@ class ColouredGraph:
     edges: Edges
     colours: tuple[int, ...]  # colour c is the points colours[c]:colours[c + 1]
     rows: Array  # the number that each point had before
-    places: Array  # the inverse of rows
+    places: Array  # the inverse of rows, or for a point that was folded away, its representative
     salts: Array  # distinct random-looking uint32 that depend only on rows
 
 
@@ -77,11 +77,21 @@ def colour_graph(edges: Edges, locality: Array | None = None) -> ColouredGraph:
     least_keys = np.arange(int(colours.max()) + 2) << 32 + _DEGREE_BITS
     bounds = to_host(xp.searchsorted(keys[order], xp.asarray(least_keys)))
 
-    offsets = xp.zeros(n + 1, xp.int64)
-    offsets[1:] = xp.cumsum(degrees[rows])
-    renumbered = Edges(offsets, xp.empty_like(edges.neighbors), xp.empty_like(edges.weights))
-    edge_loops(backend).renumber(edges, rows, places, renumbered)
-    return ColouredGraph(renumbered, tuple(bounds.tolist()), rows, places, salts[rows])
+    return ColouredGraph(
+        renumbered(edges, rows, places), tuple(bounds.tolist()), rows, places, salts[rows]
+    )
+
+
+def renumbered(edges: Edges, rows: Array, places: Array) -> Edges:
+    """The edges of some int64 ``rows``, in which point i is known as the int32 ``places[i]``."""
+    backend = backend_of(rows)
+    xp = backend.xp
+    offsets = xp.zeros(len(rows) + 1, xp.int64)
+    offsets[1:] = xp.cumsum(xp.diff(edges.offsets)[rows])
+    n_edges = int(offsets[-1])
+    out = Edges(offsets, xp.empty(n_edges, xp.int32), xp.empty(n_edges, xp.uint8))
+    edge_loops(backend).renumber(edges, rows, places, out)
+    return out
 
 
 def scrambled(x: Array) -> Array:

@@ -40,12 +40,11 @@ def pool(
     """What the first ``n_chains`` chains have drawn: K regions, or all that are not empty."""
     backend, xp = problem.backend, problem.backend.xp
     totals, draws, agreement = _aligned(problem, runs, n_chains)
-    totals = totals.take(problem.graph.places, axis=1)
-    labels, n_components = totals.argmax(axis=0), len(totals)
+    labels, n_components = totals.argmax(axis=0)[problem.graph.places], len(totals)
     labelled = count_labels(labels, n_components) >= _MIN_SIZE
     held = draws.sizes >= min(_MIN_SIZE, draws.sizes.max(axis=2).min())
     empty = held.mean(axis=(0, 1)) < min(0.5, held.mean(axis=(0, 1)).max())
-    empty &= draws.sizes.mean(axis=(0, 1)) < max(_MIN_SIZE, _FLICKER * problem.n)
+    empty &= draws.sizes.mean(axis=(0, 1)) < max(_MIN_SIZE, _FLICKER * problem.n_points)
     d, p = problem.model.reported(draws, _inflations(problem, labels, n_components, seed), seed)
     d, label_d = (_without_prior_draws(own, held) for own in (d, draws.d))
 
@@ -65,7 +64,7 @@ def pool(
     refusals = np.diff(draws.rejections, axis=1)
     return Posterior(
         trace=trace,
-        probabilities=probabilities,
+        probabilities=probabilities.take(problem.graph.places, axis=0),
         empty=is_empty,
         order=order[:n_held],
         label_d=label_d.mean(axis=(0, 1)),
@@ -99,7 +98,10 @@ def _aligned(problem: Problem, runs: list[Chains], n_chains: int) -> tuple[Array
 
 def _inflations(problem: Problem, labels: Array, K: int, seed: int) -> np.ndarray:
     """Each component's `variance_inflation`, on a sample. One that is full of ties is an error."""
-    nearest, rows = problem.nearest.ravel(), problem.backend.asarray(random_rows(problem.n, seed))
+    nearest, rows = (
+        problem.nearest.ravel(),
+        problem.backend.asarray(random_rows(problem.n_points, seed)),
+    )
     ends = rows, nearest[rows]
     own, theirs = (to_host(labels[end]) for end in ends)
     log_mu, their_log_mu = (to_host(problem.log_mu[end]) for end in ends)

@@ -26,10 +26,17 @@ class Problem:
     total_weight: int  # of all edges
     log_mu: Array  # (n,) in the original numbering
     nearest: Array  # (n, 1) in the original numbering
+    folded_tallies: Array | None = None  # of the points that `folding` has left out
 
     @property
     def n(self) -> int:
+        """The points that are swept."""
         return len(self.graph.rows)
+
+    @property
+    def n_points(self) -> int:
+        """Those, and any that were folded away."""
+        return len(self.graph.places)
 
     @property
     def backend(self) -> Backend:

@@ -39,7 +39,7 @@ def advance(run: Chains, problem: Problem, n_sweeps: int, keep: bool, exact: boo
     """Run sweeps in place. With ``keep`` they are draws, and are aligned block by block."""
     stepper = stepper_of(problem, run.group)
     # Only on small data can labels switch from one sweep to the next.
-    block = min(max(problem.n // 8, 1), at.RING) if keep else at.RING
+    block = min(max(problem.n_points // 8, 1), at.RING) if keep else at.RING
     for done in range(0, n_sweeps, block):
         draws = stepper.step(min(block, n_sweeps - done), counting=keep, exact=exact)
         if keep:

@@ -15,6 +15,7 @@ from gpuid.neighbors.options import Cluster
 from gpuid.segmentation import chains, runs
 from gpuid.segmentation.chains import deferring, interrupted
 from gpuid.segmentation.consensus import Choice, Consensus
+from gpuid.segmentation.folding import folded
 from gpuid.segmentation.models import Potts, model_from
 from gpuid.segmentation.options import Options, Schedule
 from gpuid.segmentation.posterior import Posterior, pool
@@ -68,11 +69,12 @@ def start_chains(problem: Problem, consensus: Consensus | None, options: Options
     K, seed = consensus.decisions[0].count if consensus else options.K or 1, schedule.seed
     state = State(problem, [], None, consensus.choice if consensus else None)
     if consensus and model.checks_regions:
-        regions, starts = consensus.decisions[0], _starts_on_regions(problem, consensus.decisions)
+        regions = consensus.decisions[0]
         if K > 1:
             state.allowed = regions.allowed()
             model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.proposal.overlapping else model
-            state.problem = replace(problem, model=model).restricted(state.allowed)
+            state.problem = folded(replace(problem, model=model).restricted(state.allowed), K)
+        starts = _starts_on_regions(state.problem, consensus.decisions)
     else:
         starts = _starts_from_restarts(problem, K, seed)
     for number in range(math.ceil(schedule.n_chains / LANES)):
@@ -80,7 +82,7 @@ def start_chains(problem: Problem, consensus: Consensus | None, options: Options
         group = chains.init(state.problem, K, labels, chains.streams(seed, number, 0))
         if state.allowed is not None:  # one sweep moves every label to an allowed one
             chains.stepper_of(state.problem, group).step(1)
-        state.runs.append(runs.without_draws(problem, group))
+        state.runs.append(runs.without_draws(state.problem, group))
     return state
 
 
@@ -88,7 +90,8 @@ def _starts_on_regions(problem: Problem, decisions: list[Regions]) -> Iterator[A
     """The best split of each decision, then the second best of each, and so on without end."""
     for rank in cycle(range(LANES)):
         for decision in decisions:
-            yield decisions[0].renamed(decision.proposal.splits[rank])[problem.graph.rows]
+            labels = decisions[0].renamed(decision.proposal.splits[rank])
+            yield labels[problem.graph.rows]
 
 
 def _starts_from_restarts(problem: Problem, K: int, seed: int) -> Iterator[Array]:
@@ -103,7 +106,8 @@ def resume(problem: Problem, checkpoint: Checkpoint) -> State | None:
         return None
     problem = replace(problem, model=model_from(saved["model"]["name"], saved["model"]))
     allowed = None if saved["allowed"] is None else problem.backend.asarray(saved["allowed"])
-    problem = problem if allowed is None else problem.restricted(allowed)
+    if allowed is not None:
+        problem = folded(problem.restricted(allowed), len(saved["runs"][0]["tallies"]))
     current = [runs.from_plain(problem, plain) for plain in saved["runs"]]
     choice = saved["choice"] and Choice(*saved["choice"])
     return State(problem, current, allowed, choice, saved["phase"], saved["done"])
