@@ -1,11 +1,15 @@
 """The parallel sampler against exact enumeration, with errors in Monte Carlo standard errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gpuid.backend import sampler_arrays as at
 from gpuid.backend import to_host
+from gpuid.datasets import CASES
 from gpuid.segmentation import chains
+from gpuid.segmentation.folding import folded
 from gpuid.segmentation.models import Potts, Published
 from tests import enumeration
 from tests.problems import dense, neighbours, problem_on, random_group
@@ -109,3 +113,40 @@ def test_default_model_matches_enumeration(device):
         return worst_error(sampled, [weight @ values for values in exact])
 
     assert error(model.coupling) < LIMIT < error(1.5 * model.coupling)
+
+
+def restricted_draws(problem, K, start, n_blocks):
+    labels = problem.backend.asarray(start[:, None])[problem.graph.rows]
+    stepper = chains.Stepper(problem, chains.init(problem, K, labels, chains.streams(0)))
+    return at.Draws.joined([stepper.step(at.RING) for _ in range(n_blocks)], axis=1)
+
+
+def test_a_folded_problem_matches_enumeration_only_with_what_was_folded_away(device):
+    model, start = Potts(q=3, shells=5, zeta=0.56), np.r_[0, 0, 0, 1, 1, 0, 0, 0, 0, 0]
+    whole = problem_on(device, LISTS, model)
+    allowed = np.where(np.arange(N) < 5, 1 << start, 0b11).astype(np.uint32)
+    problem = folded(whole.restricted(whole.backend.asarray(allowed)), 2)
+    assert problem.n == N - 3
+    places = to_host(whole.graph.places)
+    weights = model.coupling * dense(whole.graph.edges)[np.ix_(places, places)]
+    z, weight = enumeration.potts(model, 2, weights, LISTS[1])
+    weight *= (z[:, :5] == start[:5]).all(axis=1)
+    exact = [weight @ (z.sum(axis=1) == size) / weight.sum() for size in range(2, 8)]
+
+    def error(problem):
+        sizes = restricted_draws(problem, 2, start, blocks_for(device)).sizes[..., 1]
+        return worst_error([sizes == size for size in range(2, 8)], exact)
+
+    assert error(problem) < LIMIT < error(replace(problem, folded_tallies=None))
+
+
+def test_folding_changes_no_draw(device):
+    cloud, truth, _ = CASES["five_gaussians"](0.06)
+    whole = problem_on(device, neighbours(cloud, 20), Potts())
+    allowed = np.where(cloud[:, 0] < 0.1, 0b11111, 1 << truth).astype(np.uint32)
+    whole = whole.restricted(whole.backend.asarray(allowed))
+    small = folded(whole, 5)
+    full, reduced = (restricted_draws(problem, 5, truth, 1) for problem in (whole, small))
+    assert small.n < whole.n / 2 and np.ptp(full.sizes, axis=1).any()
+    for name in ("sizes", "statistic", "ratios", "d"):
+        np.testing.assert_array_equal(getattr(reduced, name), getattr(full, name))

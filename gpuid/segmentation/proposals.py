@@ -10,6 +10,7 @@ from gpuid.segmentation.restarts import Restart, Restarts, independent_seeds
 
 _MIN_GAIN = 20.0  # nats that one more label must add to the score ...
 _MIN_GAIN_PER_POINT = 0.002  # ... and more on large data, where a cloud's rim scores a little
+_LARGE = 2**16  # points
 _OVERLAP_FIT = 0.04  # nats a point, which neither chance clumps nor a cloud's rim reach
 
 
@@ -25,17 +26,20 @@ class Proposals:
 
     def __init__(self, problem: Problem, seed: int, tick: Callable[[int], object]) -> None:
         self.seed, self._problem, self._restarts = seed, problem, Restarts(problem, seed, tick)
+        self._min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
 
     def by_score(self) -> Proposal:
         """The split with as many labels as pay for their boundaries."""
         n_labels = 1
-        while n_labels < min(MAX_K, self._problem.n) and self._pays(n_labels + 1, n_labels):
-            n_labels += 1
+        if self._problem.n > _LARGE:  # where it saves much to skip the labels that plainly pay
+            n_labels = self._climb(n_labels, self._restarts.estimated_score)
+        n_labels = self._climb(n_labels, self._score)
         return self._proposal(n_labels, self._restarts.ranked(n_labels))
 
     def exactly(self, K: int) -> Proposal | None:
         """The split with K labels, unless it is no better than no split."""
-        return self._proposal(K, self._restarts.ranked(K)) if self._pays(K, 1) else None
+        pays = self._score(K) > self._min_gain
+        return self._proposal(K, self._restarts.ranked(K)) if pays else None
 
     def overlapping(self) -> Proposal | None:
         """Two clouds that run through each other. They are all boundary, so only the fit tells."""
@@ -45,9 +49,14 @@ class Proposals:
         fits = by_fit[0].fit > _OVERLAP_FIT * self._problem.n
         return self._proposal(2, by_fit, overlapping=True) if fits else None
 
-    def _pays(self, more: int, fewer: int) -> bool:
-        gain = self._restarts.ranked(more)[0].score - self._restarts.ranked(fewer)[0].score
-        return gain > _MIN_GAIN + _MIN_GAIN_PER_POINT * self._problem.n
+    def _climb(self, K: int, score: Callable[[int], float]) -> int:
+        most = min(MAX_K, self._problem.n)
+        while most > K and score(K + 1) - score(K) > self._min_gain:
+            K += 1
+        return K
+
+    def _score(self, K: int) -> float:
+        return self._restarts.ranked(K)[0].score
 
     def _proposal(self, K: int, ranked: list[Restart], overlapping: bool = False) -> Proposal:
         splits = [restart.labels[self._problem.graph.places] for restart in ranked[:LANES]]

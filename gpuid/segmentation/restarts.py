@@ -52,6 +52,10 @@ class Restarts:
             self._found[K] = sorted(tried, key=lambda one: -one.score)
         return self._found[K]
 
+    def estimated_score(self, K: int) -> float:
+        """From a sample of the starting labels, with no sweep. Only differences have a meaning."""
+        return self._starts.estimated_score(K)
+
     def scores(self) -> dict[int, float]:
         """The best score for each number of labels that has been run."""
         return {K: found[0].score for K, found in sorted(self._found.items())}

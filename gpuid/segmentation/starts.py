@@ -55,6 +55,13 @@ class Starts:
         values = [self._smoothed[initialisation.steps] for initialisation in initialisations]
         return start_loops(self._problem.backend).bin_lanes(values, _padded(cuts))
 
+    def estimated_score(self, K: int) -> float:
+        """About what K labels would score before they settle, but for a constant."""
+        _, fit, inside = self._histograms[max(self._histograms)][0]
+        worth = fit + inside
+        ends = [0, *(best_cuts(worth, K) + 1), len(worth) - 1]
+        return worth[ends[:-1], ends[1:]].sum() * self._problem.n / len(self._problem.sample)
+
     def _binned(self, values: Array) -> list[_Histogram]:
         """Each chain's histogram of the sample."""
         problem, rows = self._problem, self._problem.sample
