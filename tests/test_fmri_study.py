@@ -86,6 +86,13 @@ def test_all_chosen_confounds_are_removed_and_only_some_of_a_whole_table(tmp_pat
         assert (np.abs(X @ chosen["a_comp_cor_00"].to_numpy()).max() < 1e-3) == is_all
 
 
+def test_a_signal_that_repeats_costs_no_degree_of_freedom():
+    table = TABLE[["csf", "trans_x"]]
+    repeated = table.assign(both=table.sum(axis=1), trend=np.arange(T))
+    once, twice = (read_bold(IMAGE, confounds=own).tsnr for own in (table, repeated))
+    np.testing.assert_allclose(twice, once, rtol=1e-4)
+
+
 def test_spike_regressors_leave_their_volumes_out():
     spikes = np.eye(T)[:, [5, 9, 50]]
     table = np.c_[TABLE["csf"], spikes - spikes.mean(axis=0)]

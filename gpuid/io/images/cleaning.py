@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,10 +29,14 @@ class Timeline:
     displacement: np.ndarray | None  # of each volume of the file, in mm
     n_confounds: int
 
-    @property
+    @cached_property
     def n_free(self) -> int:
-        """The degrees of freedom that are left in a cleaned series."""
-        return len(self.nuisance) - self.nuisance.shape[1] - 1
+        """The degrees of freedom that are left in a cleaned series. Signals may repeat."""
+        if not self.nuisance.size:
+            return len(self.nuisance) - 1
+        centred = self.nuisance - self.nuisance.mean(axis=0)
+        rank = np.linalg.matrix_rank(centred / np.linalg.norm(centred, axis=0), 1e-9)
+        return len(centred) - int(rank) - 1
 
 
 @dataclass(frozen=True)
