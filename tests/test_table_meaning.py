@@ -119,6 +119,15 @@ def test_a_measurement_stays_however_whole_or_sorted_it_is(tmp_path, name):
                 assert (features.columns, features.search) == (tuple(table), {})
 
 
+def test_quantiles_are_features_and_ranks_can_be_named(tmp_path):
+    quantiles = FRAME.rank(pct=True)
+    for rows in (quantiles, quantiles.sort_values(FRAME.columns[0])):
+        assert read_table(saved(tmp_path, rows)).columns == tuple(FRAME)
+    with pytest.raises(ValueError, match=r"an index.*--columns"):
+        read_table(saved(tmp_path, FRAME.rank()))
+    assert read_table(saved(tmp_path, FRAME.rank()), columns="*").columns == tuple(FRAME)
+
+
 def test_whole_amounts_in_the_millions_have_a_dimension(tmp_path, dimension):
     X = np.c_[np.rint(5e6 + 1e6 * G), G[::-1, 0] / 10]
     table = pd.DataFrame(X, columns=["revenue", "cost", "assets", "margin"])

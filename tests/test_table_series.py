@@ -81,6 +81,12 @@ def test_series_that_are_mixed_are_sorted_only_on_request(tmp_path, order):
     assert read(tmp_path, unrelated.sample(frac=1, random_state=0)).search == {}
 
 
+def test_a_row_that_was_entered_twice_does_not_hide_the_series(tmp_path):
+    mixed = pd.concat([FIRMS, FIRMS[5:6]]).sort_values(["year", "firm"])
+    lengths = read(tmp_path, mixed, sort_series=True).search["trajectory_lengths"]
+    assert lengths == [21] + [20] * 59
+
+
 def test_walkers_that_were_merged_by_time(tmp_path, capfd):
     noise = np.random.default_rng(0).normal(size=(4, 500, 4))
     values, time = (

@@ -69,7 +69,9 @@ def why_not_a_feature(name: str, values: np.ndarray) -> str | None:
         return "an index"
     if (_LABEL.fullmatch(name) or SERIES.fullmatch(name)) and _are_labels(values):
         return "a label"
-    return _counter_role(values)
+    role = _counter_role(values)
+    are_quantiles = role == "an index" and values.min() >= 0 and values.max() <= 1
+    return None if are_quantiles else role
 
 
 def rises(values: np.ndarray) -> bool:

@@ -168,7 +168,8 @@ def _features(
     dropped = set(choose(names, drop))
     if not (chosen := [name for name in chosen if name not in dropped]):
         raise ValueError(
-            f"{path} has no feature among its columns: {_left_out(roles, []) or 'none'}"
+            f"{path} has no feature among its columns: {_left_out(roles, []) or 'none'}. "
+            "Name the features (--columns)"
         )
     return chosen
 

@@ -10,6 +10,7 @@ from gpuid.io.tables.columns import DATE, SERIES, STEPS, Roles, rises
 from gpuid.io.tables.table import Table, is_whole
 
 _UNLIKELY = 10  # coincidences that chance would give, where a column has none
+_ENTERED_TWICE = 0.01  # of those coincidences, since real panels hold a few rows twice
 _PROBES, _FEWEST_PROBES, _MOST_SERIES = 200, 50, 200
 _NEARLY_ALL = 0.9  # by chance, at most two rows in three have their nearest at the next time
 
@@ -82,15 +83,15 @@ def find_marks(table: Table, roles: Roles) -> Marks:
 
 
 def _identifies(values: np.ndarray, tick: np.ndarray, at_once: np.ndarray) -> bool:
-    """Whether names or whole numbers repeat often, but never at one time."""
+    """Whether names or whole numbers repeat often, but hardly ever at one time."""
     if values.dtype.kind not in "iufOUS" or (values.dtype.kind == "f" and not is_whole(values)):
         return False
-    if _numbered(values[at_once]).max() + 1 < len(at_once):  # this settles most columns
+    if _numbered(values[at_once]).max() + 1 < 0.9 * len(at_once):  # this settles most columns
         return False
     series = _numbered(values)
     by_chance = _tied_pairs(series) * _tied_pairs(tick) / (len(tick) ** 2 / 2)
-    pairs = series * len(tick) + tick
-    return by_chance >= _UNLIKELY and bool(np.diff(np.sort(pairs)).all())
+    n_repeated = np.count_nonzero(np.diff(np.sort(series * len(tick) + tick)) == 0)
+    return bool(by_chance >= _UNLIKELY and n_repeated <= _ENTERED_TWICE * by_chance)
 
 
 def _tied_pairs(numbers: np.ndarray) -> float:
