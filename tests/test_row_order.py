@@ -110,6 +110,16 @@ def test_a_few_dozen_series_give_one_frame_each():
         gpuid.twonn(X[:100], trajectory_lengths=[20] * 5)
 
 
+@pytest.mark.parametrize(("n_steps", "step"), [(3, 0.05), (8, 0.01), (20, 0.003)])
+def test_series_that_partly_pass_for_copies_keep_their_dimension(n_steps, step):
+    rng = np.random.default_rng(n_steps)
+    walks = rng.normal(size=(600, 1, 8)) + rng.normal(0, step, (600, n_steps, 8)).cumsum(axis=1)
+    X, right = walks.reshape(-1, 8), gpuid.twonn(walks[:, 0]).d
+    marked = gpuid.twonn(X, trajectory_lengths=[n_steps] * 600)
+    assert marked.n_repeats > 600
+    assert [marked.d, gpuid.twonn(X).d] == pytest.approx([right, right], rel=0.1)
+
+
 def test_series_of_one_column_are_never_too_short():
     rising = np.random.default_rng(0).exponential(size=(60, 2)).cumsum(axis=0)
     assert gpuid.twonn(rising[:, :1], exclude_window="auto").d == pytest.approx(1, abs=0.3)
@@ -163,6 +173,22 @@ def test_unequal_thinning_does_not_weigh_the_whole_dimension():
         assert gpuid.twonn(X[np.unique(chosen)], method).d > 1.3 * whole.d
     for scales in (gpuid.gride, gpuid.decimation):
         assert scales(X, representatives=chosen).d[:3] == pytest.approx(scales(X).d[:3], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "other"),
+    [
+        ("trajectory_lengths", [100, 200], [200, 100]),
+        ("representatives", np.arange(300) // 2 * 2, np.arange(300) // 3 * 3),
+    ],
+)
+def test_a_graph_takes_only_the_series_and_representatives_that_it_has(name, given, other):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    graph = gpuid.knn(X, 5, **{name: given})
+    assert gpuid.twonn(graph, **{name: given}).d == gpuid.twonn(X, **{name: given}).d
+    for made in (graph, gpuid.knn(X, 5)):
+        with pytest.raises(ValueError, match=f"{name}: pass them to knn"):
+            gpuid.twonn(made, **{name: other})
 
 
 def test_long_series_weigh_more_than_short_ones():

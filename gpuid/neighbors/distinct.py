@@ -32,7 +32,7 @@ from gpuid.neighbors.selection import check_enough, select_independent
 from gpuid.neighbors.sources import Source, Watch, is_ragged, pick
 from gpuid.neighbors.sources.precomputed import NeighborLists
 from gpuid.neighbors.time_spacing import warn_if_clumped
-from gpuid.neighbors.window import Window
+from gpuid.neighbors.window import Window, row_positions
 
 _QUERY_DEPTH = 12  # neighbours that tell whether a new row is a copy
 
@@ -247,13 +247,24 @@ def _check_agrees(given: NeighborGraph | DistinctNeighbors, search: SearchOption
                 f"{name}={getattr(given, name)!r}: pass it to knn instead"
             )
     if isinstance(given, NeighborGraph) and given.origin:
-        known = given.origin.dependence
-        for name, is_known in (
-            ("trajectory_lengths", known.has_lengths),
-            ("representatives", known.representatives is not None),
+        known, times = given.origin.dependence, to_host(given.origin.window.data)
+        lengths, chosen = search.trajectory_lengths, search.representatives
+        has_these_lengths = known.has_lengths and (
+            known.representatives is not None  # beside which the window may not hold the times
+            or lengths is None
+            or np.array_equal(row_positions(len(times), lengths), times)
+        )
+        has_these_rows = known.representatives is not None and np.array_equal(
+            to_host(chosen), known.representatives
+        )
+        for name, agrees in (
+            ("trajectory_lengths", has_these_lengths),
+            ("representatives", has_these_rows),
         ):
-            if getattr(search, name) is not None and not is_known:
-                raise ValueError(f"these neighbours were found without {name}: pass them to knn")
+            if getattr(search, name) is not None and not agrees:
+                raise ValueError(
+                    f"these neighbours were found without these {name}: pass them to knn"
+                )
 
 
 def _resized(given: DistinctNeighbors, k: int, min_k: int) -> DistinctNeighbors:

@@ -93,7 +93,8 @@ def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None)
             raise ValueError(
                 "most rows lie in large groups of near-copies, which are about "
                 f"{nearest:.2g} apart, so the dimension would be that of their noise. "
-                "Keep one row of each group, or pass the groups' means"
+                "Keep one row of each group, or pass the groups' means. If they are clusters of "
+                "real points, analyse each alone"
             )
 
 
