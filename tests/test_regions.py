@@ -131,7 +131,7 @@ def regions_as_labelled(X, labels):
     components = find_components(distinct_neighbors(X, 20), labels, 0)
     own = np.array([labels[members[0]] for members in components.members()])
     groups = [np.flatnonzero(own == label).tolist() for label in np.unique(own)]
-    return regions_from(Proposal(len(groups), [labels], {}, False), components, groups, True)
+    return regions_from(Proposal(len(groups), [labels], {}, False, 9), components, groups, True)
 
 
 def test_a_label_is_cut_into_its_connected_components():
@@ -235,3 +235,16 @@ def test_rows_that_are_only_sorted_keep_their_intervals():
     in_time, in_order = (brief(rows, 2) for rows in (X, X[np.argsort(X[:, 5])]))
     assert np.ptp(in_time.p_interval[0]) > 0.2 > 0.06 > np.ptp(in_order.p_interval[0])
     assert "independent rows" in in_time.summary()
+
+
+def test_a_small_q_does_not_split_a_plain_cloud():
+    clouds = (np.random.default_rng(seed).normal(size=(1000, 2)) for seed in range(4))
+    assert [brief(X, q=2).K for X in clouds] == [1] * 4
+
+
+def test_tight_clusters_of_real_points_are_no_copies_and_their_gaps_no_plateau():
+    for width in (0.1, 0.003):
+        result = brief(make_blobs(4000, 6, centers=10, cluster_std=width, random_state=0)[0])
+        assert result.d[0] == pytest.approx(6, rel=0.1) and not result.d_plateau[0] < 5
+    X = make_blobs(4000, 6, centers=80, cluster_std=0.001, random_state=0)[0]
+    assert gpuid.twonn(X).d == pytest.approx(6, rel=0.1)

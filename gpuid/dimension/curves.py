@@ -10,6 +10,7 @@ from gpuid.dimension.radii import Estimates, QuerySample
 
 CURVE_POINTS = 12
 _STRETCH = 5  # points of a curve that one fit takes
+_LEAST_GROWTH = 0.3  # of the balls, as a share of what the dimension implies
 _USUAL_NOISE = 0.1  # in log d, near a plateau
 _MOST_DOUBT = 0.25  # in log d: a stretch that needs more correction than this is no plateau
 
@@ -38,6 +39,9 @@ def find_plateau(curve: Curve) -> Plateau:
     """The dimension between the noise and the outline, from the stretch that is least in doubt."""
     d, error, ball = curve.estimates
     usable = (error > 0) & ((ball <= LARGEST_BALL) | (np.arange(len(d)) < _STRETCH))
+    # Between clusters the balls stop growing, and the curve is flat for want of new points.
+    step = np.log(curve.radius[1] / curve.radius[0])
+    usable &= np.gradient(np.log(ball)) > _LEAST_GROWTH * d * step
     points = np.array([curve.radius, d, error])[:, usable]
     stretches = (points[:, at : at + _STRETCH] for at in range(usable.sum() - _STRETCH + 1))
     fits = [_fit(*stretch) for stretch in stretches]

@@ -73,13 +73,15 @@ def copies_are_common(source: Source, rows: np.ndarray | None, n: int) -> bool:
 def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None) -> None:
     """Refuse rows that mostly come in groups of copies too large to merge.
 
-    In a random part of the rows the groups are small, and so their gaps come into view.
+    In a random part of the rows the groups are small, and so their gaps come into view. Noise
+    has more dimensions than what it blurs, which tells such groups from clusters of real points.
     """
     n, rng = len(lists.indices), np.random.default_rng(0)
     if n < 20 * _MOST_COPIES or isinstance(source, NeighborLists):
         return
-    queries = np.sort(rng.choice(n, _QUERIES, replace=False))
-    nearest = np.median(to_host(lists.distances.take(source.home.asarray(queries), axis=0))[:, 0])
+    queries = np.sort(rng.choice(n, 4 * _QUERIES, replace=False))
+    own = to_host(lists.distances.take(source.home.asarray(queries), axis=0))
+    nearest = np.median(own[:, 0])
     queries = pick(rows, queries)
     if _LEAST_GAP * _MOST_COPIES * nearest > np.median(source.between(queries, queries[::-1])):
         return  # such gaps would be wider than the data
@@ -87,9 +89,15 @@ def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None)
         part = pick(rows, np.sort(rng.choice(n, n // thinning, replace=False)))
         found = source.search(DEPTH, Window.itself(source.n_rows), part, queries)
         most = min(_MOST_COPIES, len(part) // 20)
-        gaps = np.diff(np.log(to_host(found.distances)[:, : most + 1]), axis=1)
+        logs = np.log(to_host(found.distances))
         n_copies = np.maximum(thinning * np.arange(1, most + 1), _MOST_COPIES)
-        if (gaps > np.log(_LEAST_GAP * n_copies)).any(axis=1).mean() > 0.5:
+        is_gap = np.diff(logs[:, : most + 1], axis=1) > np.log(_LEAST_GAP * n_copies)
+        if is_gap.any(axis=1).mean() <= 0.5:
+            continue
+        # Each is about 1 / d: within the groups, and from one group to the next.
+        within = np.log(own[:, 1] / own[:, 0]).mean()
+        beyond = is_gap.any(axis=1)[:, None] & (np.arange(DEPTH) > is_gap.argmax(axis=1)[:, None])
+        if np.mean(logs[:, -1:] - logs, where=beyond) > 2 * within:
             raise ValueError(
                 "most rows lie in large groups of near-copies, which are about "
                 f"{nearest:.2g} apart, so the dimension would be that of their noise. "

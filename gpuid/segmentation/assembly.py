@@ -22,7 +22,6 @@ from gpuid.segmentation.shares import (
     widened_for_autocorrelation,
     widened_for_decisions,
 )
-from gpuid.segmentation.summary import on_disagreement
 
 _SEARCH_FACTS = ("metric", "period", "exclude_window", "stride", "engine", "n_features", "recall")
 
@@ -41,12 +40,14 @@ def summarize(
     findings = examine_groups(sample, labels, [f"region {k}" for k in range(K)])
     pairs = {name: own[findings.pairs["high"] < n_held] for name, own in findings.pairs.items()}
     p_interval = _share_intervals(sample, state, trace["p"], posterior.order, labels)
-    decisions = choice and {"K": choice.counts, "agreement": choice.agreement}
-    failure = posterior.verdict.failure
-    if decisions and choice and not choice.settled:
-        failure = on_disagreement(decisions)
+    decisions = {"K": choice.counts, "agreement": choice.agreement} if choice else None
+    failure = (
+        posterior.verdict.failure and f"the chains have not converged: {posterior.verdict.failure}"
+    )
+    if choice and not choice.settled:
+        failure = f"the choice of regions has not converged: {choice.describe()}"
     if failure and not outcome.interrupted:
-        warn(f"the chains have not converged: {failure}", ConvergenceWarning)
+        warn(failure, ConvergenceWarning)
 
     if len(sample.representatives) > len(sample.rows):  # rows were repeated, or thinned
         probabilities, labels = probabilities[sample.inverse], labels[sample.inverse]
@@ -69,7 +70,7 @@ def summarize(
         acceptance=posterior.acceptance,
         converged=failure is None,
         k_evidence=choice.k_evidence if choice and options.K is None else None,
-        decisions=decisions or None,
+        decisions=decisions,
         label_d=posterior.label_d,
         n_repeats=sample.n_repeats,
         settings=_settings(sample, state, outcome, options),

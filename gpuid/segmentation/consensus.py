@@ -1,5 +1,6 @@
 """Repeat the decision on the regions, until it is plain whether another seed would change it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -27,6 +28,17 @@ class Choice(NamedTuple):
     shares: np.ndarray  # (decision, region) what it gives the match of each of the first's regions
     settled: bool
     k_evidence: dict[str, np.ndarray]
+
+    def describe(self) -> str:
+        """What decisions that have not settled found."""
+        counts = Counter(self.counts.tolist()).most_common()
+        found = ", ".join(f"{times} found K = {K}" for K, times in counts)
+        return (
+            f"of {len(self.counts)} independent decisions, {found}. They share as little as "
+            f"{int(100 * self.agreement.min())}% of the labels with the most central one, which is "
+            "reported. The data marks no one place to cut, so use `local_dimension` to see how "
+            "the dimension varies"
+        )
 
 
 class Consensus(NamedTuple):

@@ -150,7 +150,8 @@ def _open_checkpoint(X: Data, options: Options) -> Checkpoint:
 
 
 def _chooser(sample: DistinctNeighbors, problem: Problem) -> Problem:
-    """The problem that proposes regions. The published model would split even one cloud."""
-    if problem.model.checks_regions:
+    """Regions are chosen under the default model, for which the rules of merging are made."""
+    own, default = problem.model, Potts().within(sample.indices.shape[1])
+    if (own.name, own.q, own.zeta) == (default.name, default.q, default.zeta):
         return problem
-    return prepare(sample.indices, sample.distances, Potts(), sample.order)
+    return prepare(sample.indices, sample.distances, default, sample.order)

@@ -46,7 +46,8 @@ def _merged(
 ) -> Regions:
     components = find_components(sample, proposal.splits[0], seed)
     if len(components.sizes) == 1:
-        return regions_from(proposal, components, [[0]], robust=True)
+        robust = proposal.n_labels > 1 or proposal.first_gain < min(_OTHER_THRESHOLDS)
+        return regions_from(proposal, components, [[0]], robust)
     queries = sample_queries(sample, components.members(), components.sizes, seed)
     for component in np.flatnonzero(~components.is_porous):  # before a grid can hide in a region
         refuse_ties(log_ratios(queries[component].near.distances))

@@ -19,6 +19,7 @@ class Proposal(NamedTuple):
     splits: list[Array]  # (n,) labels from the best restarts, the best first
     scores: dict[int, float]  # of the best restart, for each number of labels that was tried
     overlapping: bool  # whether the split is of clouds that run through each other
+    first_gain: float  # the score of two labels, in units of what they need
 
 
 class Proposals:
@@ -43,8 +44,6 @@ class Proposals:
 
     def overlapping(self) -> Proposal | None:
         """Two clouds that run through each other. They are all boundary, so only the fit tells."""
-        if not self._problem.model.may_loosen:
-            return None
         by_fit = sorted(self._restarts.ranked(2), key=lambda restart: -restart.fit)
         fits = by_fit[0].fit > _OVERLAP_FIT * self._problem.n
         return self._proposal(2, by_fit, overlapping=True) if fits else None
@@ -60,7 +59,8 @@ class Proposals:
 
     def _proposal(self, K: int, ranked: list[Restart], overlapping: bool = False) -> Proposal:
         splits = [restart.labels[self._problem.graph.places] for restart in ranked[:LANES]]
-        return Proposal(K, splits, self._restarts.scores(), overlapping)
+        scores = self._restarts.scores()
+        return Proposal(K, splits, scores, overlapping, scores.get(2, 0) / self._min_gain)
 
 
 def propose_regions(

@@ -72,7 +72,8 @@ def start_chains(problem: Problem, consensus: Consensus | None, options: Options
         regions = consensus.decisions[0]
         if K > 1:
             state.allowed = regions.allowed()
-            model = replace(model, zeta=Potts.LOOSE_ZETA) if regions.proposal.overlapping else model
+            if regions.proposal.overlapping and model.may_loosen:
+                model = replace(model, zeta=Potts.LOOSE_ZETA)
             state.problem = folded(replace(problem, model=model).restricted(state.allowed), K)
         starts = _starts_on_regions(state.problem, consensus.decisions)
     else:

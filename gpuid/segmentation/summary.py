@@ -1,12 +1,10 @@
 """A result in words."""
 
-from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
 
 import numpy as np
 
-from gpuid.dimension.verdicts import Columns
 from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
 from gpuid.segmentation.models import MODELS, Potts
 
@@ -19,17 +17,6 @@ def summarise(result: SimpleNamespace) -> str:
         f"q = {settings['q']}, zeta = {settings['zeta']:g}"
     )
     return "\n".join([title, *_table(result), *_on_the_regions(result), *_on_the_run(result)])
-
-
-def on_disagreement(decisions: Columns) -> str:
-    counts = Counter(decisions["K"].tolist()).most_common()
-    found = ", ".join(f"{times} found {_counted(K)}" for K, times in counts)
-    return (
-        f"of {len(decisions['K'])} independent decisions, {found}, and they share as little as "
-        f"{int(100 * decisions['agreement'].min())}% of the labels with the most central, which is "
-        "reported. Nothing in the data marks one place to cut: `local_dimension` shows how the "
-        "dimension varies without regions"
-    )
 
 
 def _table(result: SimpleNamespace) -> Iterator[str]:
@@ -48,16 +35,12 @@ def _table(result: SimpleNamespace) -> Iterator[str]:
 
 def _on_the_run(result: SimpleNamespace) -> Iterator[str]:
     settings = result.settings
-    run = (
-        f"{settings['n_chains']} chain(s) of {settings['n_draws']:,} draws, "
-        f"which agree on {result.agreement:.0%} of the labels"
-    )
-    if not result.converged:
-        yield f"Not converged: {run}."
-    elif result.decisions and (n_decisions := len(result.decisions["K"])) > 1:
-        yield f"Converged: {n_decisions} independent decisions on the regions, and {run}."
-    else:
-        yield f"Converged: {run}."
+    run = f"{settings['n_chains']} chain(s) of {settings['n_draws']:,} draws"
+    if np.count_nonzero(~result.empty) > 1:
+        run += f", which agree on {result.agreement:.0%} of the labels"
+    if result.decisions and (n_decisions := len(result.decisions["K"])) > 1:
+        run = f"{n_decisions} independent decisions on the regions, then {run}"
+    yield f"{'Converged' if result.converged else 'Not converged'}: {run}."
     if settings["may_loosen"] and settings["zeta"] == Potts.LOOSE_ZETA:
         yield "The regions run through each other, so zeta was lowered to keep them apart."
     if "zeta" in result.trace:
