@@ -97,7 +97,7 @@ def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None)
         # Each is about 1 / d: within the groups, and from one group to the next.
         within = np.log(own[:, 1] / own[:, 0]).mean()
         beyond = is_gap.any(axis=1)[:, None] & (np.arange(DEPTH) > is_gap.argmax(axis=1)[:, None])
-        if np.mean(logs[:, -1:] - logs, where=beyond) > 2 * within:
+        if np.mean(logs[:, -1:] - logs, where=beyond) > 1.5 * within:
             raise ValueError(
                 "most rows lie in large groups of near-copies, which are about "
                 f"{nearest:.2g} apart, so the dimension would be that of their noise. "
