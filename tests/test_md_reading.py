@@ -260,7 +260,7 @@ def test_each_trajectory_may_have_its_own_topology(tmp_path, capfd):
     np.testing.assert_allclose(frames.structure(400).xyz, whole.structure(400).xyz, atol=1e-5)
     for runs, tops, message in (
         ("ab", "ab", "Read 600"),
-        ("ac", "ac", "lacks SER8-N"),
+        ("ac", "ac", "Left out: SER8."),
         ("a", "ab", "2 for 1"),
     ):
         flags = [f"--top={path}" for path in files(tops, "pdb")]

@@ -53,6 +53,10 @@ USES = {
     "one_dimension_test": lambda X, device: numbers_in(gpuid.one_dimension_test(X, device=device)),
     "local_dimension": lambda X, device: numbers_in(gpuid.local_dimension(X, device=device)),
     "pca_dimension": lambda X, device: numbers_in(gpuid.pca_dimension(X, device=device)),
+    "compare_dimensions": lambda X, device: [
+        *numbers_in(gpuid.compare_dimensions(X, backend_of(X).asarray(TRUTH), device=device)),
+        *numbers_in(gpuid.compare_dimensions({"a": X[: N // 2], "b": X[-N // 3 :]}, device=device)),
+    ],
     "compare_regions": lambda X, device: numbers_in(
         gpuid.compare_regions(backend_of(X).asarray(TRUTH), X[:, 0])
     ),

@@ -11,9 +11,9 @@ from gpuid.backend import CPU, CUDA, Array, backend_of, to_host
 
 
 def count_labels(labels: Array, K: int) -> np.ndarray:
-    """(K,) how many of some labels, all in ``range(K)`` with K at most 256, have each value."""
-    if backend_of(labels) is CPU:
-        return np.bincount(labels.ravel(), minlength=K)
+    """(K,) how many of some labels, all in ``range(K)``, have each value."""
+    if backend_of(labels) is CPU or K > 256:
+        return np.bincount(to_host(labels).ravel(), minlength=K)
     from gpuid.backend.cuda.counts import count_bytes
 
     return count_bytes(labels if labels.itemsize == 1 else labels.astype(np.uint8))[:K]

@@ -14,6 +14,7 @@ import numpy as np
 import gpuid
 from gpuid._messages import recording
 from gpuid.backend import CUDA, devices, select_backend, to_host
+from gpuid.cli import known_groups
 from gpuid.cli.readers import Options, read_inputs, read_variables, study_names, take_study
 from gpuid.io import Features
 from gpuid.neighbors import distinct_neighbors
@@ -90,6 +91,8 @@ def _rescue(analysis: "Analysis", out: Path) -> None:
 
 def twonn(options: Options) -> Outcome:
     select_backend(options.get("device", "auto"))
+    if options.keys() & known_groups.OPTIONS:
+        return known_groups.run(options)
     features = read_inputs(options, [])
     with recording() as said:
         text, facts = _dimension(features, options)

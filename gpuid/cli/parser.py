@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
         kind.add_study_options(hidalgo)
     twonn = command(
         "twonn",
-        "estimate one dimension for the whole data set",
+        "estimate one dimension for the whole data set, or compare those of known groups",
         "gpuid.cli.commands:twonn",
         "INPUT...",
     )
@@ -123,6 +123,15 @@ def _add_dimension(parser: argparse.ArgumentParser) -> None:
     add("--decimation", action="store_true", help="add dimension against scale, by subsampling")
     add("--test", action="store_true", help="add a test of whether one dimension fits")
     add("--pca", action="store_true", help="add the number of principal components")
+    add(
+        "--by",
+        action="append",
+        metavar="WHAT",
+        help="compare known groups: by a column, an obs key, an atlas, a file of labels, or "
+        "'trajectory'; repeat for the files of two hemispheres or of several runs",
+    )
+    add("--atlas-map", metavar="NAME", help="which map of that atlas: a name, or a number from 0")
+    add_output(parser, required=False)
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,15 @@
 """`compare_dimensions`: whether groups that are already known differ in dimension."""
 
+import json
 import math
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._messages import recording
 from gpuid._storage import PathLike
 from gpuid._validation import known_values
 from gpuid.backend import Device, on_gpu_of_input, to_host
@@ -14,11 +17,14 @@ from gpuid.dimension.findings import examine_groups
 from gpuid.dimension.pairs import FEWEST_POINTS, MIN_EFFECT
 from gpuid.dimension.radii import KNOWN
 from gpuid.dimension.ratios import log_ratios, refuse_ties
-from gpuid.dimension.two_nn import maximum_likelihood
-from gpuid.dimension.verdicts import ALPHA
+from gpuid.dimension.sets import examine_sets, notes_by_set, on_equal_terms, search_sets
+from gpuid.dimension.two_nn import maximum_likelihood, twonn
+from gpuid.dimension.verdicts import ALPHA, Columns
 from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
+from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
+from gpuid.neighbors.lists import MISSING
 from gpuid.neighbors.options import (
     Cluster,
     Data,
@@ -28,8 +34,9 @@ from gpuid.neighbors.options import (
     SearchOptions,
     Width,
 )
+from gpuid.neighbors.sources.precomputed import renumbering
 
-_MOST_GROUPS = 200  # the work grows with the number of pairs
+_MOST_GROUPS = 500  # the work grows with the number of pairs
 _N_NEIGHBORS = 20
 
 
@@ -39,8 +46,10 @@ class DimensionComparison:
 
     Attributes
     ----------
-    groups, sizes : (G,)
-        The labels in sorted order, and how many rows have each.
+    groups : (G,)
+        The labels in sorted order, or the names of the sets in the order given.
+    sizes, n_points : (G,)
+        The rows of each, and how many of those were read as independent points.
     d, d_interval : (G,) and (G, 2)
         TWO-NN among each group's own points, with a 95% interval. It moves with a group's size and
         density, so judge differences by ``pairs``. A group of under 12 points has NaN.
@@ -52,6 +61,9 @@ class DimensionComparison:
         For each two groups, at the places "low" and "high" of ``groups``: a "verdict", which is
         "different", "same" or "undecided", and its "reason" in words. It rests on "d_low" and
         "d_high" at one "radius", and on "d_low_at_share" and "d_high_at_share".
+    common_radius : bool
+        False for sets that share no space. Their "radius" is NaN, and "d_low" and "d_high" are read
+        among near neighbours.
     min_effect, alpha : float
         As they were given.
     notes : tuple of str
@@ -60,27 +72,85 @@ class DimensionComparison:
 
     groups: np.ndarray
     sizes: np.ndarray
+    n_points: np.ndarray
     d: np.ndarray
     d_interval: np.ndarray
     d_plateau: np.ndarray
     d_plateau_interval: np.ndarray
     radius_curves: dict[str, np.ndarray]
     pairs: dict[str, np.ndarray]
+    common_radius: bool
     min_effect: float
     alpha: float
     notes: tuple[str, ...]
 
+    @property
+    def table(self) -> Columns:
+        """A row for each group, as columns that `pandas.DataFrame` takes."""
+        estimates = self.d, *self.d_interval.T, self.d_plateau, *self.d_plateau_interval.T
+        names = [f"{name}{end}" for name in ("d", "d_plateau") for end in ("", "_low", "_high")]
+        counts = {"group": self.groups, "rows": self.sizes, "points": self.n_points}
+        return counts | dict(zip(names, estimates, strict=True))
+
+    @property
+    def named_pairs(self) -> Columns:
+        """``pairs``, with each "group" and the "other" by name."""
+        names = {"group": self.groups[self.pairs["low"]], "other": self.groups[self.pairs["high"]]}
+        return names | {
+            name.replace("_low", "").replace("_high", "_other"): values
+            for name, values in self.pairs.items()
+            if name not in ("low", "high")
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Both tables and the settings, ready for JSON."""
+        facts = {"groups": self.table, "pairs": self.named_pairs, "notes": self.notes}
+        facts |= {name: getattr(self, name) for name in ("common_radius", "min_effect", "alpha")}
+        text = json.dumps(
+            facts, default=lambda x: x.tolist() if isinstance(x, np.ndarray) else str(x)
+        )
+        return json.loads(text, parse_constant=lambda name: None)
+
     def summary(self) -> str:
         """A table of the groups, and the verdicts in words."""
         names = [str(group) for group in self.groups]
-        width = max(map(len, ["group", *names]))
-        lines = [f"{'group':>{width}} {'rows':>11}  {'d (95% interval)':<23} plateau"]
-        for k, name in enumerate(names):
-            d = with_interval(self.d[k], self.d_interval[k])
-            plateau = with_interval(self.d_plateau[k], self.d_plateau_interval[k])
-            lines.append(f"{name:>{width}} {self.sizes[k]:>11,}  {d:<23} {plateau}")
-        lines += on_pairs(self.pairs, "Groups", names)
-        return "\n".join([*lines, *on_dimensions(self.d, self.d_plateau), *self.notes])
+        columns = [
+            ["group", *names],
+            ["rows", *(f"{size:,}" for size in self.sizes)],
+            ["points", *(f"{size:,}" for size in self.n_points)],
+            ["d (95% interval)", *map(with_interval, self.d, self.d_interval)],
+            ["plateau", *map(with_interval, self.d_plateau, self.d_plateau_interval)],
+        ]
+        if any(lower := self._lower_groups()):
+            columns.append(["higher than", *(listing(own, 3) for own in lower)])
+        widths = [max(map(len, column)) for column in columns]
+        lines = [
+            "  ".join(map("{:{}{}}".format, row, "<>><<<", widths)).rstrip()
+            for row in zip(*columns, strict=True)
+        ]
+        return "\n".join([*lines, *self.findings(), *self.notes])
+
+    def findings(self) -> list[str]:
+        """The sentences of the summary."""
+        kind = "Groups" if self.common_radius else "Sets"
+        lines = list(on_pairs(self.pairs, kind, [str(group) for group in self.groups]))
+        if not self.common_radius:
+            lines.append(
+                "The sets share no space, so no common radius exists, and they are read at equal "
+                "size. A set can be the higher by having more noise for its width."
+            )
+        elif len(self.groups) > 1:
+            lines.append("Go by the verdicts, since a group's d moves with its size and density.")
+        return [*lines, *on_dimensions(self.d, self.d_plateau)]
+
+    def _lower_groups(self) -> list[list[str]]:
+        """For each group, those from which it differs by being the higher."""
+        lower: list[list[str]] = [[] for _ in self.groups]
+        for row in np.flatnonzero(self.pairs["verdict"] == "different"):
+            a, b = self.pairs["low"][row], self.pairs["high"][row]
+            a, b = (a, b) if self.pairs["d_low"][row] > self.pairs["d_high"][row] else (b, a)
+            lower[a].append(str(self.groups[b]))
+        return lower
 
     def __repr__(self) -> str:
         return self.summary()
@@ -88,8 +158,8 @@ class DimensionComparison:
 
 @on_gpu_of_input
 def compare_dimensions(
-    X: Data,
-    groups: ArrayLike,
+    X: Data | Mapping[Any, Data],
+    groups: ArrayLike | None = None,
     *,
     min_effect: float = MIN_EFFECT,
     alpha: float = ALPHA,
@@ -110,19 +180,23 @@ def compare_dimensions(
     Two groups are "different" only if one is the higher both at one radius and in balls that hold
     one share of each group's points. `hidalgo` judges its regions in the same way.
 
+    Sets that share no space have no common radius. They are cut to one size, get one window, and
+    are "different" only if one is the higher both among near neighbours and in wide balls.
+
     Parameters
     ----------
-    X : (N, D) array or data frame, or what `knn` returns
-        A repeated row counts once, in the group of its first copy.
+    X : (N, D) array or data frame, or what `knn` returns; or a mapping from names to such sets
+        A repeated row counts once, in the group of its first copy. Sets may differ in their
+        numbers of rows and of columns.
     groups : (N,)
-        A label for each row, as numbers or text, with at most 200 different values. Rows whose
-        label is missing belong to no group.
+        A label for each row, as numbers or text, with at most 500 different values. Rows whose
+        label is missing belong to no group. A mapping takes none.
     min_effect : float
         The least difference that counts, as a share of the lower dimension.
     alpha : float
         The largest chance that sampling error makes a group "different" from any other.
     metric, ..., checkpoint
-        How neighbours are found: see `knn`.
+        How neighbours are found: see `knn`. They apply to each set of a mapping.
 
     Returns
     -------
@@ -133,6 +207,9 @@ def compare_dimensions(
     >>> X, truth, _ = gpuid.datasets.CASES["apart_90_10"]()
     >>> gpuid.compare_dimensions(X, truth).pairs["verdict"].tolist()
     ['different']
+    >>> sets = {d: gpuid.datasets.manifold("sphere", 500 * d, d=d) for d in (2, 4)}
+    >>> gpuid.compare_dimensions(sets).n_points.tolist()
+    [1000, 1000]
     """
     if not 0 <= min_effect < math.inf:
         raise ValueError(f"min_effect must be at least 0, as in 0.1 for 10%, got {min_effect}")
@@ -142,6 +219,18 @@ def compare_dimensions(
         metric, period, exclude_window, trajectory_lengths, positions,
         engine, device, client, progress, checkpoint, representatives,
     )  # fmt: skip
+    if isinstance(X, Mapping):
+        if groups is not None:
+            raise TypeError("the keys of a mapping name its sets, so leave out groups")
+        return _compare_sets(X, search, min_effect, alpha)
+    if groups is None:
+        raise TypeError("give groups, one label for each row, or a mapping from names to arrays")
+    return _compare_groups(X, groups, search, min_effect, alpha)
+
+
+def _compare_groups(
+    X: Data, groups: ArrayLike, search: SearchOptions, min_effect: float, alpha: float
+) -> DimensionComparison:
     shape = getattr(X, "shape", ())
     values, codes = _coded(groups, shape[0] if shape and isinstance(shape[0], int) else None)
     sample = find_distinct(X, _N_NEIGHBORS, 2, search)
@@ -150,16 +239,44 @@ def compare_dimensions(
 
     labels, names = codes[to_host(sample.rows)], [f"group {value}" for value in values]
     findings = examine_groups(sample, sample.backend.asarray(labels), names, min_effect, alpha)
-    own = np.array([_own_twonn(sample, labels == k) for k in range(len(values))])
+    two = to_host(sample.indices[:, :2]), to_host(sample.distances[:, :2])
+    own = np.array([_own_twonn(sample, *two, labels == k) for k in range(len(values))])
     return DimensionComparison(
         groups=values,
         sizes=np.bincount(codes)[: len(values)],
+        n_points=np.bincount(labels, minlength=len(values))[: len(values)],
         d=own[:, 0],
         d_interval=own[:, 1:],
         **findings._asdict(),
+        common_radius=True,
         min_effect=min_effect,
         alpha=alpha,
         notes=sample.notes,
+    )
+
+
+def _compare_sets(
+    sets: Mapping[Any, Data], search: SearchOptions, min_effect: float, alpha: float
+) -> DimensionComparison:
+    named = {str(name): X for name, X in sets.items()}
+    if not 0 < len(named) == len(sets) <= _MOST_GROUPS:
+        raise ValueError(f"give 1 to {_MOST_GROUPS} sets with different names, got {len(sets):,}")
+    names, whole = list(named), search_sets(named, _N_NEIGHBORS, search)
+    with recording() as said:
+        samples = on_equal_terms(whole, _N_NEIGHBORS)
+    own = [twonn(sample) for sample in samples]
+    d = np.array([result.d for result in own])
+    return DimensionComparison(
+        groups=np.array(names),
+        sizes=np.array([len(sample.representatives) for sample in whole]),
+        n_points=np.array([result.n_points for result in own]),
+        d=d,
+        d_interval=np.array([result.interval for result in own]),
+        **examine_sets(samples, d, names, min_effect, alpha)._asdict(),
+        common_radius=False,
+        min_effect=min_effect,
+        alpha=alpha,
+        notes=(*notes_by_set(whole, names), *said),
     )
 
 
@@ -175,17 +292,26 @@ def _coded(groups: ArrayLike, n_rows: int | None) -> tuple[np.ndarray, np.ndarra
             f"groups must have 1 to {_MOST_GROUPS} different labels, got {len(values):,}. "
             "Cut a continuous variable into ranges first"
         )
-    codes = np.full(len(labels), len(values), np.uint8)
+    if values.dtype.kind == "f" and not (values % 1).any() and np.abs(values).max() < 2**53:
+        values = values.astype(np.int64)  # as a column of labels is read if it has gaps
+    codes = np.full(len(labels), len(values), np.min_scalar_type(len(values)))
     codes[known] = places
     return values, codes
 
 
-def _own_twonn(sample: DistinctNeighbors, is_member: np.ndarray) -> tuple[float, float, float]:
-    """TWO-NN among some of the points, and its interval."""
-    rows = to_host(sample.rows)[is_member]
-    if len(rows) < FEWEST_POINTS:
+def _own_twonn(
+    sample: DistinctNeighbors, indices: np.ndarray, distances: np.ndarray, is_member: np.ndarray
+) -> tuple[float, float, float]:
+    """TWO-NN among some of the points, and its interval, given all points' two nearest."""
+    places = np.flatnonzero(is_member)
+    if len(places) < FEWEST_POINTS:
         return math.nan, math.nan, math.nan
-    indices, distances = map(to_host, sample.source.search(2, sample.window, rows))
+    rows = to_host(sample.rows[sample.backend.asarray(places)])
+    indices, distances = renumbering(len(is_member), places)[indices[places]], distances[places]
+    # Only a point with a neighbour in another group is searched again.
+    if len(stale := np.flatnonzero(indices.min(axis=1) == MISSING)):
+        found = sample.source.search(2, sample.window, rows, rows[stale])
+        indices[stale], distances[stale] = map(to_host, found)
     known = np.isfinite(distances[:, 1])  # a window, or a given graph, may leave a list short
     if known.mean() < KNOWN:
         return math.nan, math.nan, math.nan

@@ -1,6 +1,6 @@
 """Examine labelled points: a curve and a plateau for each group, and a verdict on each pair."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,23 +50,28 @@ def examine_groups(
     members = [_some_members(sample, labels, group, sizes[group]) for group in groups]
     queries = _queries(sample, labels, groups, members, sizes[groups])
 
-    curves = np.full((len(names), 3, CURVE_POINTS), np.nan)
-    plateaus = np.full((len(names), 3), np.nan)
-    for group, own in zip(groups, queries, strict=True):
-        radius, (d, error, _) = curve = radius_curve(own)
-        curves[group], plateaus[group] = (radius, d, d * error), find_plateau(curve)
-
     alone = [[place] for place in range(len(groups))]
     pieces = np.repeat(np.arange(len(groups)), [len(own) for own in members])
     at_one_radius = RadiusEstimator(queries)(alone)
     at_one_share = ShareEstimator(sample, np.concatenate(members), pieces)(alone)
     tables = _padded(at_one_radius, large), _padded(at_one_share, large)
     return Findings(
-        d_plateau=plateaus[:, 0],
-        d_plateau_interval=plateaus[:, 1:],
-        radius_curves=dict(zip(("radius", "d", "error"), curves.swapaxes(0, 1), strict=True)),
+        *curves_and_plateaus(dict(zip(groups, queries, strict=True)), len(names)),
         pairs=judge_pairs(*tables, names, min_effect, alpha, has_only_lists(sample)),
     )
+
+
+def curves_and_plateaus(
+    queries: Mapping[int, QuerySample], n_groups: int
+) -> tuple[np.ndarray, np.ndarray, Columns]:
+    """The first three fields of `Findings`, with NaN for a group that has no queries."""
+    curves = np.full((n_groups, 3, CURVE_POINTS), np.nan)
+    plateaus = np.full((n_groups, 3), np.nan)
+    for group, own in queries.items():
+        radius, (d, error, _) = curve = radius_curve(own)
+        curves[group], plateaus[group] = (radius, d, d * error), find_plateau(curve)
+    columns = dict(zip(("radius", "d", "error"), curves.swapaxes(0, 1), strict=True))
+    return plateaus[:, 0], plateaus[:, 1:], columns
 
 
 def _some_members(sample: DistinctNeighbors, labels: Array, group: int, size: int) -> np.ndarray:

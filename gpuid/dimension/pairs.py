@@ -111,16 +111,26 @@ class ShareEstimator:
                 tables[..., a, b] = self._known[key]
         return AtOneShare(*(Estimates(*table) for table in tables))
 
+    def whole(self) -> np.ndarray:
+        """Both estimates, from all of its points as one group."""
+        return self._estimate(self._rows, len(self._rows))
+
     def _estimate(self, queries: np.ndarray, size: int) -> np.ndarray:
         """Both estimates, from the neighbours among the first ``size`` queries."""
-        k = min(DEPTH, int(LARGEST_BALL * size))
+        ranks = ranks_at_one_share(size)
         source, window = self._neighbors.source, self._neighbors.window
-        lists = source.search(k, window, np.sort(queries[:size]), np.sort(queries))
+        lists = source.search(ranks[0], window, np.sort(queries[:size]), np.sort(queries))
         distances = to_host(lists.distances)
-        return np.array([_levina_bickel(distances[:, :rank], size) for rank in (k, k // 4 + 2)])
+        return np.array([levina_bickel(distances[:, :rank], size) for rank in ranks])
 
 
-def _levina_bickel(distances: np.ndarray, size: int) -> tuple[float, float, float]:
+def ranks_at_one_share(size: int) -> tuple[int, int]:
+    """The neighbours in a ball among ``size`` points, and in a narrower one."""
+    k = min(DEPTH, int(LARGEST_BALL * size))
+    return k, k // 4 + 2
+
+
+def levina_bickel(distances: np.ndarray, size: int) -> tuple[float, float, float]:
     """The fields of `Estimates`, from some queries' distances among ``size`` points."""
     n_queries, k = distances.shape
     with np.errstate(all="ignore"):  # a window may leave a list short

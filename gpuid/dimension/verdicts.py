@@ -1,6 +1,6 @@
 """Whether two groups differ in dimension: only if both ways of estimating it say so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +11,8 @@ from gpuid.dimension.radii import Estimates
 ALPHA = 0.01
 
 Columns = dict[str, np.ndarray]
+_Test = Callable[[Estimates], np.ndarray]  # of each (group, other)
+_Finding = tuple[np.ndarray, str, str]  # where it holds, its verdict and its reason
 
 
 def judge_pairs(
@@ -22,23 +24,11 @@ def judge_pairs(
     only_lists: bool,
 ) -> Columns:
     """A verdict and its reason for each two groups. ``names`` are what the reasons call them."""
-    low, high = np.triu_indices(len(names), 1)
-    # Each group meets all the others, in both directions.
-    errors = NormalDist().inv_cdf(1 - alpha / 2 / max(len(names) - 1, 1))
-    effect = np.log1p(min_effect)
-
-    def is_higher(table: Estimates) -> np.ndarray:
-        return gap(table) - errors * gap_error(table) > effect
-
-    def agrees(table: Estimates) -> np.ndarray:
-        size = np.abs(gap(table))
-        return (size < effect) & (size + errors * gap_error(table) < 2 * effect)
-
+    is_higher, agrees = _tests(len(names), min_effect, alpha)
     radius, common, wider, _, comparable = at_one_radius
     own_share, narrower = at_one_share
     by_radius, by_share = is_higher(common), is_higher(own_share)
     unknown = np.isnan(gap(common) + gap(own_share))
-    # The first finding that holds of a pair, in either order, decides.
     findings = [
         (by_radius & by_share, "different", "{a} is higher at one radius and at one share"),
         (
@@ -74,6 +64,77 @@ def judge_pairs(
             "the difference is too small to tell from chance with these points",
         ),
     ]
+    return _table(findings, names, radius, common, own_share)
+
+
+def judge_sets(
+    near: Estimates,
+    wide: Estimates,
+    d: np.ndarray,
+    names: Sequence[str],
+    min_effect: float,
+    alpha: float,
+) -> Columns:
+    """`judge_pairs` without a common radius, from balls that hold a small and a larger share.
+
+    TWO-NN's ``d`` is too noisy for a third test, but it must not point the other way.
+    """
+    is_higher, agrees = _tests(len(names), min_effect, alpha)
+    by_near, by_wide = is_higher(near), is_higher(wide)
+    unknown = np.isnan(gap(near) + gap(wide))
+    findings = [
+        (
+            by_near & by_wide & (d[:, None] > d),
+            "different",
+            "{a} is higher among near neighbours and in wide balls",
+        ),
+        (agrees(near) & agrees(wide), "same", "they agree among near neighbours and in wide balls"),
+        (unknown, "undecided", "one of them has too few points"),
+        (by_near & by_wide, "undecided", "{a} reads higher in balls, but lower by TWO-NN"),
+        (
+            by_near,
+            "undecided",
+            "{a} reads higher only among near neighbours, so noise could explain that",
+        ),
+        (
+            by_wide,
+            "undecided",
+            "{a} reads higher only in wide balls, so its outline could explain that",
+        ),
+        (
+            ~unknown,
+            "undecided",
+            "the difference is too small to tell from chance with these points",
+        ),
+    ]
+    return _table(findings, names, np.full(unknown.shape, np.nan), near, wide)
+
+
+def _tests(n_groups: int, min_effect: float, alpha: float) -> tuple[_Test, _Test]:
+    """Whether a group is higher than another, and whether they agree."""
+    # Each group meets all the others, in both directions.
+    errors = NormalDist().inv_cdf(1 - alpha / 2 / max(n_groups - 1, 1))
+    effect = np.log1p(min_effect)
+
+    def is_higher(table: Estimates) -> np.ndarray:
+        return gap(table) - errors * gap_error(table) > effect
+
+    def agrees(table: Estimates) -> np.ndarray:
+        size = np.abs(gap(table))
+        return (size < effect) & (size + errors * gap_error(table) < 2 * effect)
+
+    return is_higher, agrees
+
+
+def _table(
+    findings: Sequence[_Finding],
+    names: Sequence[str],
+    radius: np.ndarray,
+    common: Estimates,
+    own_share: Estimates,
+) -> Columns:
+    """The first finding that holds of a pair, in either order, decides."""
+    low, high = np.triu_indices(len(names), 1)
 
     def decide(first: int, second: int) -> tuple[str, str]:
         return next(

@@ -66,8 +66,7 @@ class Features:
 
     def of_kept_rows(self, values: ArrayLike, name: str) -> ArrayLike:
         """A variable at the rows of X, if it was given for all the rows of the input."""
-        shape = np.shape(values)
-        if self.kept is None or shape == (len(self.X),):
+        if self.kept is None or (shape := np.shape(values)) == (len(self.X),):
             return values
         if shape != self.kept.shape:
             raise ValueError(

@@ -4,7 +4,7 @@ They summarise or sample the points first, so their time hardly grows with the s
 """
 
 from gpuid.plots.brain import brain_map, cortex, mosaic
-from gpuid.plots.dimension import radius_curves, scales, twonn_fit
+from gpuid.plots.dimension import dimension_profile, radius_curves, scales, twonn_fit
 from gpuid.plots.explanations import comparison, ranking, stability
 from gpuid.plots.segmentation import posteriors, regions, regions_over, traces
 from gpuid.plots.structures import contact_maps, fluctuations
@@ -15,6 +15,7 @@ __all__ = [
     "comparison",
     "contact_maps",
     "cortex",
+    "dimension_profile",
     "dwell_times",
     "fluctuations",
     "mosaic",

@@ -8,15 +8,16 @@ import numpy as np
 
 from gpuid._extras import require
 from gpuid.backend import to_host
-from gpuid.dimension import ScaleResult, TwoNNResult
+from gpuid.dimension import DimensionComparison, ScaleResult, TwoNNResult
 from gpuid.dimension.two_nn import fit_coordinates
-from gpuid.plots.style import axes, colours, legend
+from gpuid.plots.style import axes, colours, legend, plain
 from gpuid.segmentation.result import HidalgoResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 2000
+_MOST_NAMES = 40
 
 
 def twonn_fit(result: TwoNNResult, ax: Axes | None = None) -> Axes:
@@ -70,6 +71,28 @@ def radius_curves(result: HidalgoResult, ax: Axes | None = None) -> Axes:
     _radius_axis(ax, curves["radius"][np.isfinite(curves["d"])])
     ax.set(xlabel="radius", ylabel="dimension at that radius", ylim=(0, None))
     legend(ax, labels, colours(result.K)[shown], "region")
+    return ax
+
+
+def dimension_profile(result: DimensionComparison, ax: Axes | None = None) -> Axes:
+    """Each group's d and plateau, with 95% intervals. A line joins sets, such as layers."""
+    ax, places = axes(ax), np.arange(len(result.groups))
+    line = "" if result.common_radius else "-"
+    series = [("d", f"o{line}", 0.0, result.d, result.d_interval)]
+    if np.isfinite(result.d_plateau).any():
+        series.append(("plateau", "s", 0.15, result.d_plateau, result.d_plateau_interval))
+    for (label, style, shift, d, interval), colour in zip(series, colours(2), strict=False):
+        ax.vlines(places + shift, *interval.T, color=colour, linewidth=1)
+        ax.plot(places + shift, d, style, color=colour, markersize=4, label=label)
+    shown = places[:: -(-len(places) // _MOST_NAMES)]
+    names = [plain(name, 24) for name in result.groups[shown]]
+    ax.set_xticks(shown, names)
+    if len(names) * max(map(len, names)) > 45:
+        ax.set_xticks(shown, names, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set(xlim=(-0.5, len(places) - 0.5), ylim=(0, None), ylabel="dimension")
+    if not result.common_radius:
+        ax.set_ylabel(f"dimension at {result.n_points[0]:,} points")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

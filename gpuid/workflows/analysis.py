@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,7 +16,7 @@ from gpuid import plots
 from gpuid._extras import require
 from gpuid._messages import recording
 from gpuid.backend import to_host
-from gpuid.dimension import ScaleResult, TwoNNResult
+from gpuid.dimension import DimensionComparison, ScaleResult, TwoNNResult
 from gpuid.dimension.local import LocalDimension, local_dimension
 from gpuid.explain.comparison import Comparison
 from gpuid.explain.ranking import FeatureRanking, rank_features
@@ -26,7 +26,7 @@ from gpuid.io.tables.columns import unique_names
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.segmentation.homogeneity import HomogeneityResult
 from gpuid.segmentation.result import HidalgoResult
-from gpuid.workflows import common_sections, report
+from gpuid.workflows import common_sections, known_groups, report
 from gpuid.workflows.csv_files import write_csv
 from gpuid.workflows.folder import MANIFEST, replacing
 from gpuid.workflows.sections import Picture, Section, Study
@@ -47,6 +47,7 @@ class Analysis:
     ----------
     result : the segmentation
     comparisons : each outside variable by region
+    dimensions : for each of those that is categorical, the dimensions of its groups
     twonn, gride, homogeneity
         The whole data set's dimension, from the same search. Very few points have no test.
     neighbors : the search, which every estimator accepts in place of the data
@@ -58,6 +59,7 @@ class Analysis:
     features: Features
     result: HidalgoResult
     comparisons: dict[str, Comparison]
+    dimensions: dict[str, DimensionComparison] = field(default_factory=dict, kw_only=True)
     twonn: TwoNNResult
     gride: ScaleResult
     homogeneity: HomogeneityResult | None
@@ -226,6 +228,7 @@ class Analysis:
         names = stems("plot", map(" ".join, self.pairs))
         planes = [self._plane(stem, *pair) for stem, pair in zip(names, self.pairs, strict=True)]
         yield comparison_section(self.result, self.comparisons, self.variables, planes)
+        yield known_groups.section(self.dimensions, list(self.comparisons))
         has_columns = (self.neighbors.n_features or 0) > 1
         if self.ranks_features and has_columns and (~self.result.empty).sum() > 1:
             yield common_sections.ranking(self.ranking)

@@ -14,6 +14,7 @@ from gpuid.backend import to_host
 from gpuid.explain import structures
 from gpuid.io import Features, FrameFeatures
 from gpuid.plots.structures import MAPS_IN_A_ROW
+from gpuid.workflows import md_systems
 from gpuid.workflows.md_series import SeriesAnalysis
 from gpuid.workflows.md_viewers import viewer_scripts
 from gpuid.workflows.sections import Picture, Section, Sheet
@@ -27,10 +28,10 @@ class FrameAnalysis(SeriesAnalysis):
 
     features: FrameFeatures
     unit = "frames"
-    always_compared = ("native_contacts", "rmsd_nm")
+    always_compared = ("native_contacts", "rmsd_nm", "system")
     outputs = (
         *(f"region_*.{suffix}" for suffix in ("pdb", "dcd", "tcl", "pml")),
-        *("residues.csv", "contacts.csv", "contact_maps.png", "fluctuations.png"),
+        *("systems.csv", "residues.csv", "contacts.csv", "contact_maps.png", "fluctuations.png"),
     )
 
     @classmethod
@@ -79,6 +80,9 @@ class FrameAnalysis(SeriesAnalysis):
 
     def _sections(self) -> Iterator[Section]:
         *first, fit = super()._sections()
+        if "system" in self.features.rows:
+            by_frame = to_host(self.result.labels), self._clock.trajectory
+            yield md_systems.section(self.features.rows["system"], *by_frame)
         yield from (*first, self._structure_section(), fit)
 
     def _structure_section(self) -> Section:

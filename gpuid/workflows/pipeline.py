@@ -29,6 +29,7 @@ from gpuid.segmentation.models import ModelName
 from gpuid.segmentation.options import Count, Options, Pair
 from gpuid.segmentation.result import HidalgoResult
 from gpuid.workflows.analysis import Analysis
+from gpuid.workflows.known_groups import compare_categories
 from gpuid.workflows.sections import Study
 from gpuid.workflows.variables import Pairs, Variables, checked_pairs, compare_all, gather
 
@@ -73,6 +74,7 @@ def analyze(
     compare
         Variables to compare the regions by: names from ``features.rows``, or a mapping from names
         to one value per row. Frames that were read with a reference are always compared with it.
+        The groups of a categorical variable are also compared with each other in dimension.
     compare_labels
         The same, for variables whose values are categories however many they are.
     plot
@@ -121,6 +123,7 @@ def analyze(
         comparisons = compare_all(result, features, variables, labelled)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search
         whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, result)
+        dimensions = compare_categories(result, neighbors, comparisons, variables)
         reruns = None
         if stability and not result.settings["interrupted"]:
             volumes = not kind.ranks_features
@@ -128,8 +131,9 @@ def analyze(
     notes = list(dict.fromkeys([*features.notes, *result.notes, *said]))
     result = replace(result, notes=tuple(notes))
     return kind(
-        features, result, comparisons, *whole, neighbors, study, variables, pairs, reruns, notes
-    )
+        features, result, comparisons, *whole, neighbors, study, variables, pairs, reruns, notes,
+        dimensions=dimensions,
+    )  # fmt: skip
 
 
 def _as_features(data: Data) -> Features:

@@ -165,7 +165,11 @@ def _features(
         chosen = choose(names, columns)
     else:
         chosen = [name for name in names if roles[name] is None or len(names) == 1]
-    dropped = set(choose(names, drop))
+    listed = [drop] if isinstance(drop, str | int) else drop
+    # The reader adds these two to the rows, so they may be named without being in the file.
+    dropped = set(
+        choose(names, [n for n in listed if n in names or n not in ("file", "trajectory")])
+    )
     if not (chosen := [name for name in chosen if name not in dropped]):
         raise ValueError(
             f"{path} has no feature among its columns: {_left_out(roles, []) or 'none'}"

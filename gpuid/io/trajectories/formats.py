@@ -204,26 +204,23 @@ def _file_runs(path: Path, topology: mdtraj.Topology | None) -> list[Run]:
 
 
 def open_runs(
-    trajectories: Source | Sequence[Source], topology: mdtraj.Topology | None = None
-) -> list[Run]:
-    """Runs of one system."""
+    sources: Sequence[Source], topologies: Sequence[mdtraj.Topology | None]
+) -> list[list[Run]]:
+    """The runs of each source, which has its own topology where None is given."""
     md = require("mdtraj", "md")
-    runs: list[Run] = []
-    for item in as_list(trajectories):
+    runs: list[list[Run]] = []
+    for item, topology in zip(as_list(sources), topologies, strict=True):
         if isinstance(item, Path):
-            runs += _file_runs(item, topology)
+            runs.append(_file_runs(item, topology))
         elif isinstance(item, md.Trajectory):
-            runs.append(_LoadedRun(item, f"run {len(runs)}", topology or item.topology))
+            runs.append([_LoadedRun(item, f"run {len(runs)}", topology or item.topology)])
         elif universes.is_from_mdanalysis(item):
-            runs += universes.runs_of(item.universe)
+            runs.append(universes.runs_of(item.universe))
         else:
             raise TypeError(
                 "expected files, MDTraj trajectories, or an MDAnalysis Universe or AtomGroup, "
                 f"got {type(item).__name__}"
             )
-    for run in runs:
-        if run.topology.n_atoms != runs[0].topology.n_atoms:
-            raise ValueError(f"{run.name} and {runs[0].name} have different numbers of atoms")
     return runs
 
 
@@ -231,7 +228,7 @@ def open_structure(structure: Source, fallback: mdtraj.Topology) -> Run:
     """A structure with its own topology, or with ``fallback`` if its format holds none."""
     (item,) = as_list(structure)
     is_bare = isinstance(item, Path) and suffix_of(item) not in _WITH_TOPOLOGY
-    return open_runs(item, fallback if is_bare else None)[0]
+    return open_runs([item], [fallback if is_bare else None])[0][0]
 
 
 def first_frame(run: Run) -> Frames:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -58,43 +57,6 @@ class Run(Protocol):
 
     def take(self, numbers: np.ndarray) -> Iterator[Frames]:
         """The frames with these numbers, which rise."""
-
-
-class RenumberedRun:
-    """A run with a topology of its own, in the numbering of another's, for some of its atoms."""
-
-    def __init__(self, run: Run, like: Run, atoms: np.ndarray) -> None:
-        self.name, self.topology, self.n_frames, self._run = (
-            run.name,
-            like.topology,
-            run.n_frames,
-            run,
-        )
-        own = {key: index for index, key in enumerate(_atom_keys(run.topology))}
-        self._places = np.array([own.get(key, -1) for key in _atom_keys(like.topology)])
-        for atom in atoms[self._places[atoms] < 0]:
-            raise ValueError(
-                f"the topology of {run.name} lacks {like.topology.atom(atom)} of {like.name}: "
-                "the runs must be of the same molecule"
-            )
-
-    def chunks(self, stride: int, size: int) -> Iterator[Frames]:
-        yield from map(self._renumbered, self._run.chunks(stride, size))
-        self.n_frames = self._run.n_frames
-
-    def take(self, numbers: np.ndarray) -> Iterator[Frames]:
-        return map(self._renumbered, self._run.take(numbers))
-
-    def _renumbered(self, frames: Frames) -> Frames:
-        return replace(frames, xyz=frames.xyz.take(self._places, axis=1))
-
-
-def _atom_keys(topology: mdtraj.Topology) -> Iterator[tuple[str, str, int]]:
-    """Each atom's residue and name, and how many before it have those."""
-    seen: Counter[tuple[str, str]] = Counter()
-    for atom in map(topology.atom, range(topology.n_atoms)):
-        seen[names := (atom.residue.name, atom.name)] += 1
-        yield *names, seen[names]
 
 
 def chunk_size(n_atoms: int, n_features: int = 0) -> int:

@@ -79,6 +79,13 @@ class Solute:
         where = f"frame {frames.numbers[0]:,} of {name}"
         bonds.check_bonds(self.topology, self.links.bonds, self._ruler(frames), where)
 
+    def loosen(self, atoms: np.ndarray) -> None:
+        """Forget the bonds of these atoms' residues to the ones before, which some runs lack."""
+        atoms, residue_of = np.intersect1d(atoms, self.atoms), self.residue_of
+        self.links.bonded[residue_of[atoms]] = False
+        is_between = residue_of[atoms] != residue_of[self.links.parents[atoms]]
+        self.links.longest[atoms[is_between]] = np.inf
+
     @cached_property
     def residue_of(self) -> np.ndarray:
         """For each atom of the topology, its residue's place in ``residues``."""

@@ -15,10 +15,11 @@ from gpuid.io.features import Features, as_list, keeps_notes, listing
 from gpuid.io.tables.restarts import latest_copies
 from gpuid.io.trajectories import universes
 from gpuid.io.trajectories.formats import Source, first_frame, load_topology, open_runs
-from gpuid.io.trajectories.frames import Frames, RenumberedRun, Run, chunk_size
+from gpuid.io.trajectories.frames import Frames, Run, chunk_size
 from gpuid.io.trajectories.measures import FEATURES, FeatureKind, Measure, measure_of
 from gpuid.io.trajectories.molecules import Solute
 from gpuid.io.trajectories.reference import likeness
+from gpuid.io.trajectories.systems import on_shared_atoms, system_names
 
 if TYPE_CHECKING:
     import mdtraj
@@ -30,7 +31,8 @@ _COMPARED_FEATURES = 32  # to tell a restart from another run
 class FrameFeatures(Features):
     """Features whose rows are frames. ``rows`` has the trajectory, frame and time of each.
 
-    With a reference, it also has ``rmsd_nm`` and ``native_contacts``.
+    With a reference, it also has ``rmsd_nm`` and ``native_contacts``. Where the proteins differ
+    in sequence, it has the ``system`` of each frame.
     """
 
     time_unit: str  # "ps", or "frames" where the files store no time
@@ -77,7 +79,8 @@ def read_trajectories(
         or a list. An AtomGroup is also a selection.
     top
         The topology, for formats that hold none: a file that MDTraj reads, or a .tpr file. A list
-        has one for each trajectory. Those may differ in their solvent and in the order of atoms.
+        has one for each trajectory. Those may differ in their solvent, in the order of atoms, and
+        in their protein, as a mutant does: then only the atoms that all share are read.
     features
         ``"auto"`` is ``"ca-distances"``, or distances between heavy atoms in under six residues.
         ``"inverse-distances"`` and ``"contacts"`` are between the same atoms. These four take a
@@ -104,26 +107,31 @@ def read_trajectories(
         if value is not None and not 0 < value < np.inf:
             raise ValueError(f"{name} must be positive, got {value}")
     sources = as_list(trajectories)
-    tops = [None] if top is None else list(map(load_topology, as_list(top)))
+    given = [None] if top is None else as_list(top)
+    tops = [None] if top is None else list(map(load_topology, given))
     if len(tops) not in (1, len(sources)):
         raise ValueError(
             f"give one topology (--top), or one for each trajectory: there are {len(tops)} "
             f"for {len(sources)}"
         )
-    pairs = zip(sources if tops[1:] else [sources], tops, strict=True)
-    runs, *others = (open_runs(*pair) for pair in pairs)
-    solute = Solute(runs[0], first_frame(runs[0]), select, universes.chosen_atoms(sources[0]))
-    runs += [RenumberedRun(run, runs[0], solute.atoms) for own in others for run in own]
+    n_each = len(sources) // len(tops)
+    by_source = open_runs(sources, tops * n_each)
+    opened = [run for own in by_source for run in own]
+    top_of_run = (file for file, own in zip(given * n_each, by_source, strict=True) for _ in own)
+    systems = system_names(opened, top_of_run)
+    solute = Solute(opened[0], first_frame(opened[0]), select, universes.chosen_atoms(sources[0]))
+    runs, solute = on_shared_atoms(opened, solute)
     for run in runs[1:]:  # finds a bad file before the long work
         solute.check(first_frame(run), run.name)
     main = measure_of(features, solute, contact_cutoff)
     measures, n_contacts = [main], None
     if reference is not None:
-        near, n_contacts = likeness(solute, reference, contact_cutoff)
+        near, n_contacts = likeness(solute, reference, contact_cutoff, opened[0].topology)
         measures.append(near)
 
     values, run_of_row, frames, time = _measure(runs, solute, measures, stride, progress)
-    latest, lengths = _without_restarts(values[0], run_of_row, time)
+    system_of_run = np.unique(systems, return_inverse=True)[1]
+    latest, lengths = _without_restarts(values[0], run_of_row, system_of_run, time)
     X, *compared, run_of_row, frames = (array[latest] for array in (*values, run_of_row, frames))
     unit = "ps" if timestep or time is not None else "frames"
     time = frames * timestep if timestep else frames if time is None else time[latest]
@@ -131,6 +139,8 @@ def read_trajectories(
         note("The files give no times, so time counts frames (see --timestep).")
     names = np.array([run.name for run in runs], dtype=object)
     rows = {"trajectory": names[run_of_row], "frame": frames, "time": time}
+    if len(set(systems)) > 1:
+        rows["system"] = np.array(systems, dtype=object)[run_of_row]
     for measure, columns in zip(measures[1:], compared, strict=True):
         rows |= dict(zip(measure.names, columns.T, strict=True))
     firsts = np.cumsum([0, *(run.n_frames or 0 for run in runs)])
@@ -148,7 +158,7 @@ def read_trajectories(
 
 
 def _without_restarts(
-    X: np.ndarray, run_of_row: np.ndarray, time: np.ndarray | None
+    X: np.ndarray, run_of_row: np.ndarray, system_of_run: np.ndarray, time: np.ndarray | None
 ) -> tuple[np.ndarray | slice, list[int]]:
     """The frames that count, and the lengths of their trajectories. One file may hold several."""
     file_starts = (np.flatnonzero(np.diff(run_of_row)) + 1).tolist()
@@ -156,6 +166,8 @@ def _without_restarts(
     # Time that goes back often is no clock: the frames were picked or shuffled.
     if time is None or steps_back > 1 + len(time) // 100:
         return slice(None), np.bincount(run_of_row).tolist()
+    if system_of_run.any():  # a mutant's frames never replace a wild type's, however alike
+        time = time + system_of_run[run_of_row] * (2.0 * float(np.ptp(time)) + 1)
     latest = latest_copies(time, list(X.T[:_COMPARED_FEATURES]), file_starts)
     if not latest.all():
         note(f"Left out {(~latest).sum():,} frames whose times a restart wrote again.")

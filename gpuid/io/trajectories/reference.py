@@ -14,10 +14,10 @@ from gpuid.io.trajectories.formats import Source, first_frame, open_structure
 from gpuid.io.trajectories.frames import Run
 from gpuid.io.trajectories.measures import ATOM_CONTACT_NM, RESIDUE_CONTACT_NM, Measure, distances
 from gpuid.io.trajectories.molecules import Solute
-from gpuid.io.trajectories.residues import alpha_carbon, heavy, named
+from gpuid.io.trajectories.residues import STANDARD, alpha_carbon, heavy, named, standard_names
 
 if TYPE_CHECKING:
-    from mdtraj.core.topology import Residue
+    from mdtraj.core.topology import Residue, Topology
 
 # A contact is half formed at its native length times a slack, and fades over 1 / _SHARPNESS.
 _ATOM_SLACK, _BEAD_SLACK, _SHARPNESS_PER_NM = 1.8, 1.2, 50.0
@@ -25,15 +25,16 @@ _NEAR_IN_SEQUENCE = 3
 _FEWEST_CONTACTS = 3
 _BACKBONE_ATOMS = 4
 _BEAD_SPACING_NM = 0.24  # atoms follow each other more closely
-_STANDARD = "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL"
 
 
-def likeness(solute: Solute, reference: Source, cutoff: float | None) -> tuple[Measure, int]:
-    """The measure, and the number of native contacts."""
+def likeness(
+    solute: Solute, reference: Source, cutoff: float | None, topology: Topology
+) -> tuple[Measure, int]:
+    """The measure, and the number of native contacts. ``topology`` is for a file that has none."""
     from scipy.spatial import KDTree
 
     md = require("mdtraj", "md")
-    run = open_structure(reference, solute.topology)
+    run = open_structure(reference, topology)
     ours, theirs = _matching_atoms(solute, run, universes.chosen_atoms(reference))
     native = _whole_structure(solute, run)[:, theirs]
     residues = solute.residue_of[ours]
@@ -86,20 +87,8 @@ def _whole_structure(solute: Solute, run: Run) -> np.ndarray:
     return xyz
 
 
-def _side_chain(residue: Residue) -> frozenset[str]:
-    """Its heavy atoms beyond Cα, which tell an amino acid under any name."""
-    names = (atom.name for atom in heavy(residue.atoms))
-    return frozenset(n[:2] for n in names if n[1:2] in ("B", "G", "D", "E", "Z", "H") and n != "BB")
-
-
 def _matching_residues(ours: list[Residue], theirs: list[Residue]) -> list[tuple[Residue, Residue]]:
-    standard = _STANDARD.split()
-    known = {_side_chain(r): r.name for r in (*ours, *theirs) if r.name in standard}
-    known.pop(frozenset(), None)
-    first, second = (
-        [r.name if r.name in standard else known.get(_side_chain(r), r.name) for r in residues]
-        for residues in (ours, theirs)
-    )
+    first, second = standard_names(ours, theirs)
     if first == second:
         return list(zip(ours, theirs, strict=True))
     matches = []
@@ -108,7 +97,7 @@ def _matching_residues(ours: list[Residue], theirs: list[Residue]) -> list[tuple
             matches += [
                 (ours[a], theirs[b])
                 for a, b in zip(range(i, i_end), range(j, j_end), strict=True)
-                if first[a] == second[b] or first[a] not in standard or second[b] not in standard
+                if first[a] == second[b] or not STANDARD.issuperset((first[a], second[b]))
             ]
     return matches
 

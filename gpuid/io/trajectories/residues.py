@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 BACKBONE = frozenset(("N", "CA", "C"))
 LAST_OXYGENS = frozenset(("OXT", "OC2", "OT2"))
+_NAMES = "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL"
+STANDARD = frozenset(_NAMES.split())
 _CALCIUM = re.compile(r"CA[L2+]*", re.IGNORECASE)
 
 
@@ -52,6 +54,23 @@ def protein_residues(topology: Topology) -> list[Residue]:
         or (is_amino[i] and "N" in named(residue) and is_cap(residue))
         or (residue.is_protein and not is_cap(residue))
     ]
+
+
+def _side_chain(residue: Residue) -> frozenset[str]:
+    """Its heavy atoms beyond Cα, which tell an amino acid under any name."""
+    names = (atom.name for atom in heavy(residue.atoms))
+    return frozenset(n[:2] for n in names if n[1:2] in ("B", "G", "D", "E", "Z", "H") and n != "BB")
+
+
+def standard_names(ours: list[Residue], theirs: list[Residue]) -> tuple[list[str], list[str]]:
+    """The names of both, with a force field's own replaced where another residue shows by what."""
+    known = {_side_chain(r): r.name for r in (*ours, *theirs) if r.name in STANDARD}
+    known.pop(frozenset(), None)
+    first, second = (
+        [r.name if r.name in STANDARD else known.get(_side_chain(r), r.name) for r in residues]
+        for residues in (ours, theirs)
+    )
+    return first, second
 
 
 def select_atoms(topology: Topology, protein: list[Residue], selection: str) -> np.ndarray:

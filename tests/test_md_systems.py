@@ -1,0 +1,127 @@
+"""Trajectories whose proteins differ, as a wild type and a mutant do."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import gpuid
+from benchmarks import data
+from gpuid.io import read_trajectories
+from gpuid.io.trajectories.alignment import align
+from tests import samples
+
+md = pytest.importorskip("mdtraj")
+pytestmark = pytest.mark.filterwarnings("ignore::gpuid.GpuidWarning")
+RUN, FOLDED, NATIVE, _ = samples.folding()
+
+
+def mutated(run, place, name="ALA"):
+    """The same frames, with one side chain cut back to its first atom."""
+    cut = run.atom_slice(run.topology.select(f"not resid {place} or name N CA C O CB"))
+    cut.topology.residue(place).name = name
+    return cut
+
+
+def renamed(run, names):
+    run = run[:]
+    for residue, name in zip(run.topology.residues, names.split(), strict=False):
+        residue.name = name
+    return run
+
+
+def numbered(sequence, first=1):
+    return [(kind, first + place) for place, kind in enumerate(sequence)]
+
+
+@pytest.mark.parametrize(
+    ("other", "first", "places"),
+    [
+        ("SSSSSSSSKLGAKGKW", 1, range(16)),
+        ("ASSSSSSSKLGAKGKW", 1, range(16)),  # which a shift would also match well
+        ("SSSASSSSKLGAKGKA", 101, range(16)),
+        ("SSSSSSKLGAKGKW", 3, range(2, 16)),  # where only the numbers tell
+        ("SSSSSSSSKLKW", 50, [*range(10), 14, 15]),  # a loop, with a lysine of its own
+    ],
+)
+def test_alignment(other, first, places):
+    sequences = numbered("SSSSSSSSKLGAKGKW"), numbered(other, first)
+    assert align(*sequences) == [(place, own) for own, place in enumerate(places)]
+    assert align(*sequences[::-1]) == list(enumerate(places))
+
+
+@pytest.mark.parametrize("kind", ["auto", "backbone", "dihedrals", "distances", "ca-dihedrals"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mutant_gives_the_features_that_both_have(kind, order):
+    whole = read_trajectories(RUN[:20], features=kind)
+    both = read_trajectories([RUN[:20], mutated(RUN[:20], 3)][::order], features=kind)
+    names = [name.replace("ALA", "SER") for name in both.columns]
+    lost = "chi1 SER4", "SER4-CB", "SER4-OG"
+    assert names == [name for name in whole.columns if not any(part in name for part in lost)]
+    expected = whole.X[:, [whole.columns.index(name) for name in names]]
+    np.testing.assert_allclose(both.X, np.tile(expected, (2, 1)), atol=1e-5)
+    assert both.rows["system"].tolist() == ["run 0"] * 20 + ["run 1"] * 20
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_angle_spans_an_insertion(order):
+    longer = renamed(RUN[:20], "THR VAL CYS SER LEU MET PHE TYR")
+    shorter = renamed(samples.peptide(*np.full((3, 20, 7), -1.0)), "THR VAL CYS LEU MET PHE TYR")
+    both = read_trajectories([longer, shorter][::order], features="psi")
+    assert [name[4:7] for name in both.columns] == ["THR", "VAL", "LEU", "MET", "PHE"]
+    own = read_trajectories(longer, features="psi").X[:, [0, 1, 4, 5, 6]]
+    np.testing.assert_allclose(np.split(both.X, 2)[::order][0], own, atol=1e-5)
+    np.testing.assert_allclose(np.split(both.X, 2)[::order][1], -1, atol=1e-4)
+
+
+def test_a_selection_counts_in_the_first_topology(tmp_path):
+    NATIVE.save(tmp_path / "native.xtc")  # which has no topology of its own
+    runs = [RUN[:20], RUN[:20].atom_slice(range(6, 48))]
+    both = read_trajectories(
+        runs, select="resid 0 to 5 and name CA", reference=tmp_path / "native.xtc"
+    )
+    alone = read_trajectories(RUN[:20], select="resid 1 to 5 and name CA")
+    assert both.columns == alone.columns
+    np.testing.assert_allclose(both.X[20:], alone.X, atol=1e-5)
+    np.testing.assert_allclose(*np.split(both.rows["rmsd_nm"], 2), atol=1e-4)
+
+
+def test_too_few_shared_residues():
+    first = renamed(RUN[:5], "THR VAL CYS SER LEU MET PHE TYR")
+    other = renamed(RUN[:5], "THR VAL CYS ARG ARG ARG ARG ARG")
+    with pytest.raises(ValueError, match="share too few residues: 3 of 8"):
+        read_trajectories([first, other])
+    assert read_trajectories([first, other], select="resid 0 to 2").X.shape == (10, 153)
+    with pytest.raises(ValueError, match="share too few residues: 2 of the 8"):
+        read_trajectories([first, first.atom_slice(range(30)), first.atom_slice(range(18, 48))])
+    with pytest.raises(ValueError, match=r"lacks HOH.*--select"):
+        read_trajectories([first, first.atom_slice(range(48))], select="all")
+
+
+def test_the_report_has_each_systems_share_of_each_region(tmp_path, monkeypatch, capfd):
+    pandas = pytest.importorskip("pandas")
+    monkeypatch.setattr(gpuid.workflows.report, "_png", lambda picture: b"")
+    monkeypatch.chdir(tmp_path)
+    runs = {"wt1": RUN[:100], "wt2": RUN[100:300], "s4a": mutated(RUN[300:], 3)}
+    for name, run in runs.items():
+        run.save(f"{name}.xtc")
+        run[0].save(f"{name}.pdb")
+    files = [f"{name}.xtc" for name in runs] + [f"--top={name}.pdb" for name in runs]
+    status, text, err = samples.command(capfd, "hidalgo", *files, "-K", 2, "-o", "out")
+    assert status == 0 and "Read in part: SER4." in err and "By system, d is" in text
+    shares = pandas.read_csv("out/systems.csv").query("region == 1")  # the folded one
+    assert shares["system"].tolist() == ["wt1.pdb", "s4a.pdb"]
+    assert shares["trajectories"].tolist() == [2, 1]
+    expected = [[2 / 3, 1 / 2, 1], [1 / 3, 1 / 3, 1 / 3]]
+    np.testing.assert_allclose(shares[["share", "lowest", "highest"]], expected, atol=0.03)
+    assert "Shares, by system" in (tmp_path / "out" / "report.html").read_text()
+    assert md.load("out/region_0.pdb").n_atoms == 46
+
+
+def test_every_mutant_of_chignolin_has_its_distances(real_data):
+    (path,), top = data.simulation("chignolin")
+    run = md.load(path, top=top)[:5]
+    runs = [run, *(mutated(run, place) for place in (1, 2, 8))]
+    for pair in combinations(runs, 2):
+        both = read_trajectories(pair)
+        np.testing.assert_allclose(both.X, np.tile(read_trajectories(run).X, (2, 1)), atol=1e-5)
