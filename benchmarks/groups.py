@@ -69,7 +69,7 @@ UNEQUAL: dict[str, tuple[Draw, Draw]] = {
             partial(_sphere, 2),
             partial(_sphere, 2, noise=noise),
         )
-        for noise in (0.01, 0.05)
+        for noise in (0.02, 0.05, 0.1)
     },
 }
 

@@ -70,12 +70,13 @@ def test_size_alone_makes_no_difference():
     assert verdicts(sets) == ["same"]
 
 
-def test_noise_below_the_wide_balls_is_not_a_difference():
+@pytest.mark.parametrize(("noise", "reason"), [(0.008, "noise"), (0.03, "plateau")])
+def test_noise_below_the_wide_balls_or_the_plateau_is_no_difference(noise, reason):
     plane = manifold("sphere", 8000, d=2, n_features=8)
-    noisy = plane + np.random.default_rng(0).normal(0, 0.015, plane.shape)
+    noisy = plane + np.random.default_rng(0).normal(0, noise, plane.shape)
     found = gpuid.compare_dimensions({"clean": plane, "noisy": noisy})
     assert found.d[1] > 1.5 * found.d[0]
-    assert found.pairs["verdict"] == "undecided" and "noise" in found.pairs["reason"][0]
+    assert found.pairs["verdict"] == "undecided" and reason in found.pairs["reason"][0]
 
 
 def test_sets_get_one_treatment_of_close_rows():

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from gpuid._messages import recording
 from gpuid._storage import PathLike
 from gpuid._validation import known_values
-from gpuid.backend import Device, on_gpu_of_input, to_host
+from gpuid.backend import CPU, Device, on_gpu_of_input, to_host
 from gpuid.dimension.findings import examine_groups
 from gpuid.dimension.pairs import FEWEST_POINTS, MIN_EFFECT
 from gpuid.dimension.radii import KNOWN
@@ -24,7 +24,7 @@ from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
 from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
-from gpuid.neighbors.lists import MISSING
+from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.options import (
     Cluster,
     Data,
@@ -239,8 +239,7 @@ def _compare_groups(
 
     labels, names = codes[to_host(sample.rows)], [f"group {value}" for value in values]
     findings = examine_groups(sample, sample.backend.asarray(labels), names, min_effect, alpha)
-    two = to_host(sample.indices[:, :2]), to_host(sample.distances[:, :2])
-    own = np.array([_own_twonn(sample, *two, labels == k) for k in range(len(values))])
+    own = np.array([_own_twonn(sample, labels == k) for k in range(len(values))])
     return DimensionComparison(
         groups=values,
         sizes=np.bincount(codes)[: len(values)],
@@ -299,25 +298,33 @@ def _coded(groups: ArrayLike, n_rows: int | None) -> tuple[np.ndarray, np.ndarra
     return values, codes
 
 
-def _own_twonn(
-    sample: DistinctNeighbors, indices: np.ndarray, distances: np.ndarray, is_member: np.ndarray
-) -> tuple[float, float, float]:
-    """TWO-NN among some of the points, and its interval, given all points' two nearest."""
+def _two_nearest(sample: DistinctNeighbors, is_member: np.ndarray) -> Lists:
+    """Among some of the points. Only those whose lists hold no two of them are searched again."""
     places = np.flatnonzero(is_member)
-    if len(places) < FEWEST_POINTS:
+    chosen, each = sample.backend.asarray(places), np.arange(len(places))[:, None]
+    indices, distances = Lists(sample.indices, sample.distances).take(chosen).to(CPU)
+    is_own = is_member[indices]
+    first = is_own.argmax(axis=1)
+    is_own[each[:, 0], first] = False
+    ranks = np.column_stack([first, is_own.argmax(axis=1)])
+    lists = Lists(renumbering(len(is_member), places)[indices[each, ranks]], distances[each, ranks])
+    if len(short := np.flatnonzero(~is_own[each[:, 0], ranks[:, 1]])):
+        rows = to_host(sample.rows[chosen])
+        lists.put(short, sample.source.search(2, sample.window, rows, rows[short]).to(CPU))
+    return lists
+
+
+def _own_twonn(sample: DistinctNeighbors, is_member: np.ndarray) -> tuple[float, float, float]:
+    """TWO-NN among some of the points, and its interval."""
+    if (size := int(is_member.sum())) < FEWEST_POINTS:
         return math.nan, math.nan, math.nan
-    rows = to_host(sample.rows[sample.backend.asarray(places)])
-    indices, distances = renumbering(len(is_member), places)[indices[places]], distances[places]
-    # Only a point with a neighbour in another group is searched again.
-    if len(stale := np.flatnonzero(indices.min(axis=1) == MISSING)):
-        found = sample.source.search(2, sample.window, rows, rows[stale])
-        indices[stale], distances[stale] = map(to_host, found)
+    indices, distances = _two_nearest(sample, is_member)
     known = np.isfinite(distances[:, 1])  # a window, or a given graph, may leave a list short
     if known.mean() < KNOWN:
         return math.nan, math.nan, math.nan
-    log_mu = np.full(len(rows), log_ratios(distances[known]).mean())
+    log_mu = np.full(size, log_ratios(distances[known]).mean())
     log_mu[known] = log_ratios(distances[known])
     refuse_ties(log_mu)
-    weights = np.ones(len(rows)) if sample.weights is None else to_host(sample.weights)[is_member]
+    weights = np.ones(size) if sample.weights is None else to_host(sample.weights)[is_member]
     d, interval = maximum_likelihood(log_mu, indices, weights / weights.mean(), 0.95)
     return d, *interval

@@ -84,15 +84,17 @@ def examine_sets(
 ) -> Findings:
     """The sets are of one size, so balls of k points hold one share of each. ``d`` is TWO-NN's."""
     depth = min(sample.distances.shape[1] for sample in samples)
-    queries, near, wide = zip(*(_examine(sample, depth) for sample in samples), strict=True)
-    tables = (
+    queries, *both = zip(*(_examine(sample, depth) for sample in samples), strict=True)
+    near, wide = (
         Estimates(*np.repeat(np.transpose(estimates)[:, :, None], len(names), axis=2))
-        for estimates in (near, wide)
+        for estimates in both
     )
-    return Findings(
-        *curves_and_plateaus(dict(enumerate(queries)), len(names)),
-        pairs=judge_sets(next(tables), next(tables), d, names, min_effect, alpha),
-    )
+    plateau, interval, curves = curves_and_plateaus(dict(enumerate(queries)), len(names))
+    # TWO-NN and the plateau are too rough for tests of their own, but they may contradict one.
+    above_noise = np.where(np.isnan(plateau), wide.d[:, 0], plateau)
+    is_contradicted = (d[:, None] <= d) | (interval[:, :1] <= above_noise)
+    pairs = judge_sets(near, wide, is_contradicted, names, min_effect, alpha)
+    return Findings(plateau, interval, curves, pairs)
 
 
 @on_gpu_of_input

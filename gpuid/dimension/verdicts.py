@@ -70,27 +70,28 @@ def judge_pairs(
 def judge_sets(
     near: Estimates,
     wide: Estimates,
-    d: np.ndarray,
+    is_contradicted: np.ndarray,
     names: Sequence[str],
     min_effect: float,
     alpha: float,
 ) -> Columns:
-    """`judge_pairs` without a common radius, from balls that hold a small and a larger share.
-
-    TWO-NN's ``d`` is too noisy for a third test, but it must not point the other way.
-    """
+    """`judge_pairs` without a common radius, from balls that hold a small and a larger share."""
     is_higher, agrees = _tests(len(names), min_effect, alpha)
     by_near, by_wide = is_higher(near), is_higher(wide)
     unknown = np.isnan(gap(near) + gap(wide))
     findings = [
         (
-            by_near & by_wide & (d[:, None] > d),
+            by_near & by_wide & ~is_contradicted,
             "different",
             "{a} is higher among near neighbours and in wide balls",
         ),
         (agrees(near) & agrees(wide), "same", "they agree among near neighbours and in wide balls"),
         (unknown, "undecided", "one of them has too few points"),
-        (by_near & by_wide, "undecided", "{a} reads higher in balls, but lower by TWO-NN"),
+        (
+            by_near & by_wide,
+            "undecided",
+            "{a} reads higher in balls, but not by both its d and its plateau",
+        ),
         (
             by_near,
             "undecided",
