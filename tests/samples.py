@@ -64,6 +64,13 @@ def folding(n_frames=600, seed=0):
     return peptide(*angles), folded, peptide(*helix[:, None, None] * np.ones(N_RESIDUES)), angles
 
 
+def mutated(run, place, name="ALA"):
+    """The same frames, with one side chain cut back to its first atom."""
+    cut = run.atom_slice(run.topology.select(f"not resid {place} or name N CA C O CB"))
+    cut.topology.residue(place).name = name
+    return cut
+
+
 def scan(seed=0, smoothing=0.0):
     """A 4-D image: a bright box in a dark background, with a block that follows three signals.
 
@@ -96,6 +103,8 @@ def write_all(folder):
     trajectory[:300].save(folder / "run1.xtc")
     trajectory[300:].save(folder / "run2.xtc")
     trajectory[0].save(folder / "top.pdb")
+    mutated(trajectory[300:], 3).save(folder / "mutant.xtc")
+    mutated(trajectory[300], 3).save(folder / "mutant.pdb")
     native.save(folder / "native.pdb")
     image, brain, active = scan()
     image.to_filename(folder / "bold.nii.gz")

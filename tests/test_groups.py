@@ -227,13 +227,19 @@ def test_a_run_with_one_region_still_compares_its_groups(tmp_path, monkeypatch):
     assert list(analysis.dimensions) == ["kind"]
     assert analysis.dimensions["kind"].d == pytest.approx(gpuid.compare_dimensions(X, LABELS).d)
     assert "Groups flat and round differ in dimension" in analysis.summary()
-    assert any("groups of id were not compared" in note for note in analysis.notes)
     assert analysis.to_dict()["dimensions"]["kind"]["pairs"]["verdict"] == ["different"]
     names = {path.name for path in analysis.write(tmp_path)}
     assert names >= {
         f"compare_kind-{end}" for end in ("dimensions.csv", "dimensions.png", "pairs.csv")
     }
     assert "Dimension by kind" in (tmp_path / "report.html").read_text()
+
+
+def test_groups_that_cannot_be_compared_do_not_cost_the_regions():
+    labels = np.where(np.arange(len(X)) < 30, np.arange(len(X)) % 2, np.arange(len(X)))
+    analysis = gpuid.analyze(X, 1, compare_labels={"id": labels})
+    assert not analysis.dimensions
+    assert any("groups of id were not compared" in note for note in analysis.notes)
 
 
 def test_analyze_compares_groups_on_the_gpu(cupy):

@@ -9,18 +9,13 @@ import gpuid
 from benchmarks import data
 from gpuid.io import read_trajectories
 from gpuid.io.trajectories.alignment import align
+from gpuid.workflows.md_systems import share_with_interval
 from tests import samples
+from tests.samples import mutated
 
 md = pytest.importorskip("mdtraj")
 pytestmark = pytest.mark.filterwarnings("ignore::gpuid.GpuidWarning")
 RUN, FOLDED, NATIVE, _ = samples.folding()
-
-
-def mutated(run, place, name="ALA"):
-    """The same frames, with one side chain cut back to its first atom."""
-    cut = run.atom_slice(run.topology.select(f"not resid {place} or name N CA C O CB"))
-    cut.topology.residue(place).name = name
-    return cut
 
 
 def renamed(run, names):
@@ -111,11 +106,21 @@ def test_the_report_has_each_systems_share_of_each_region(tmp_path, monkeypatch,
     assert status == 0 and "Read in part: SER4." in err and "By system, d is" in text
     shares = pandas.read_csv("out/systems.csv").query("region == 1")  # the folded one
     assert shares["system"].tolist() == ["wt1.pdb", "s4a.pdb"]
-    assert shares["trajectories"].tolist() == [2, 1]
-    expected = [[2 / 3, 1 / 2, 1], [1 / 3, 1 / 3, 1 / 3]]
-    np.testing.assert_allclose(shares[["share", "lowest", "highest"]], expected, atol=0.03)
+    np.testing.assert_allclose(shares["share"], [2 / 3, 1 / 3], atol=0.03)
     assert "Shares, by system" in (tmp_path / "out" / "report.html").read_text()
     assert md.load("out/region_0.pdb").n_atoms == 46
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_systems_interval_allows_for_long_stays(spread):
+    rng, held = np.random.default_rng(0), np.zeros(2)
+    for _ in range(100):
+        is_in = np.repeat(rng.random(100) < 0.3, rng.geometric(0.05, 100))
+        weights = np.exp(spread * rng.normal(size=len(is_in)))
+        for control, order in enumerate((slice(None), rng.permutation(len(is_in)))):
+            _, low, high = share_with_interval(is_in[order], weights[order])
+            held[control] += low < 0.3 < high
+    assert held[0] >= 90 and held[1] < 60
 
 
 def test_every_mutant_of_chignolin_has_its_distances(real_data):

@@ -113,7 +113,7 @@ def test_labels_may_be_text_or_missing_and_a_group_may_be_tiny(device):
     ("groups", "options", "message"),
     [
         (np.zeros(299), {}, "one value for each of the 300 rows"),
-        (np.arange(300) / 7, {}, "1 to 200 different labels, got 300"),
+        (np.arange(300) / 7, {}, "1 to 500 different labels that repeat, got 300"),
         (np.full(300, np.nan), {}, "got 0"),
         ("kind", {}, "one label for each row"),
         (np.zeros(300), {"alpha": 5}, "alpha must lie between"),

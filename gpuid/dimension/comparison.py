@@ -286,10 +286,10 @@ def _coded(groups: ArrayLike, n_rows: int | None) -> tuple[np.ndarray, np.ndarra
     labels, known = known_values(groups, n_rows or len(groups), "groups")
     present = np.array(labels[known].tolist()) if labels.dtype == object else labels[known]
     values, places = np.unique(present, return_inverse=True)
-    if not 0 < len(values) <= _MOST_GROUPS:
+    if len(values) > _MOST_GROUPS or len(values) == len(present):
         raise ValueError(
-            f"groups must have 1 to {_MOST_GROUPS} different labels, got {len(values):,}. "
-            "Cut a continuous variable into ranges first"
+            f"groups must have 1 to {_MOST_GROUPS} different labels that repeat, got "
+            f"{len(values):,} in {len(present):,} rows. Cut a continuous variable into ranges first"
         )
     if values.dtype.kind == "f" and not (values % 1).any() and np.abs(values).max() < 2**53:
         values = values.astype(np.int64)  # as a column of labels is read if it has gaps

@@ -42,11 +42,15 @@ def widened_for_autocorrelation(
         f"The labels persist from row to row, so the shares rest on about "
         f"{effective_size[persist].min():,.0f} independent rows. Their intervals allow for that."
     )
-    effective_size = np.maximum(_CAUTION * effective_size - 2, 1)[:, None]
+    effective_size = cautious(effective_size)[:, None]
     beyond, p = 1 / np.maximum(1 / effective_size - 1 / len(labels), 1e-12), p[:, None]
     in_time = betaincinv(beyond * p + 0.5, beyond * (1 - p) + 0.5, TAILS)
     wider = p + np.hypot(in_time - p, interval - p) * [-1, 1]
     return np.where(persist[:, None], wider.clip(0, 1), interval)
+
+
+def cautious(effective_size: np.ndarray) -> np.ndarray:
+    return np.maximum(_CAUTION * effective_size - 2, 1)
 
 
 def widened_for_decisions(interval: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The dimensions of known groups, as a section of an analysis or as files of their own."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from gpuid import plots
 from gpuid._messages import note, warn
 from gpuid.dimension import DimensionComparison, compare_dimensions
+from gpuid.dimension.pairs import FEWEST_POINTS
 from gpuid.dimension.wording import on_pairs
 from gpuid.explain.comparison import Comparison
 from gpuid.io.features import listing
@@ -36,16 +38,22 @@ def compare_categories(
     """For each categorical variable in which at least two groups are large enough to be read."""
     found = {}
     for name, compared in comparisons.items():
-        if not compared.categorical or result.settings["interrupted"]:
+        if _n_large_groups(compared) < 2 or result.settings["interrupted"]:
             continue
         try:
             dimensions = compare_dimensions(neighbors, variables[name])
         except ValueError as error:  # which must not cost the regions
             note(f"The groups of {name} were not compared in dimension: {error}.")
             continue
-        if np.isfinite(dimensions.d).sum() > 1:
-            found[name] = replace(dimensions, notes=())  # the run has those of the search
+        found[name] = replace(dimensions, notes=())  # the run has those of the search
     return found
+
+
+def _n_large_groups(compared: Comparison) -> int:
+    if not compared.categorical:
+        return 0
+    places = np.unique(compared.table["value"], return_inverse=True)[1]
+    return int((np.bincount(places, compared.table["n"]) >= FEWEST_POINTS).sum())
 
 
 def section(dimensions: Mapping[str, DimensionComparison], compared: Sequence[str]) -> Section:
@@ -67,7 +75,15 @@ def section(dimensions: Mapping[str, DimensionComparison], compared: Sequence[st
 def _in_words(name: str, found: DimensionComparison) -> list[str]:
     groups = [str(group) for group in found.groups]
     each = [f"{d:.1f} in {group}" for group, d in zip(groups, found.d, strict=True) if d > 0]
-    return [f"By {name}, d is {listing(each)}.", *on_pairs(found.pairs, "Groups", groups)]
+    lines, pairs = [f"By {name}, d is {listing(each) or 'unknown'}."], found.pairs
+    if len(groups) > 2:  # then only the differences are spelled out
+        verdicts = pairs["verdict"]
+        counts = ", ".join(
+            f"{n:,} {verdict}" for verdict, n in sorted(Counter(verdicts.tolist()).items())
+        )
+        lines[0] += f" The verdicts on the pairs: {counts}."
+        pairs = {key: values[verdicts == "different"] for key, values in pairs.items()}
+    return [*lines, *on_pairs(pairs, "Groups", groups)]
 
 
 def _picture(name: str, found: DimensionComparison) -> Picture:

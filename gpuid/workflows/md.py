@@ -81,8 +81,7 @@ class FrameAnalysis(SeriesAnalysis):
     def _sections(self) -> Iterator[Section]:
         *first, fit = super()._sections()
         if "system" in self.features.rows:
-            by_frame = to_host(self.result.labels), self._clock.trajectory
-            yield md_systems.section(self.features.rows["system"], *by_frame)
+            yield md_systems.section(self.features.rows["system"], to_host(self.result.labels))
         yield from (*first, self._structure_section(), fit)
 
     def _structure_section(self) -> Section:
