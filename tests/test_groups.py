@@ -87,13 +87,14 @@ def test_sets_get_one_treatment_of_close_rows():
     found = gpuid.compare_dimensions({"path": path, "blurred": blurred})
     assert found.n_points.tolist() == [alone.n_points] * 2
     assert any(
-        f"Every set is read with exclude_window={alone.exclude_window}" in n for n in found.notes
+        f"frames are read with exclude_window={alone.exclude_window}" in n for n in found.notes
     )
     same_rows = gpuid.twonn(
         blurred[:: alone.stride], exclude_window=alone.exclude_window // alone.stride
     )
     assert found.d == pytest.approx([alone.d, same_rows.d])
     assert verdicts({"path": path, "points": cloud(5, 1000, 2)}) != ["different"]
+    assert verdicts({"path": path, "few": cloud(5, 12, 2)}) == ["undecided"]
     assert verdicts({"path": path, "points": cloud(10, 1000, 2)}) == ["different"]
 
 

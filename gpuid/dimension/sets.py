@@ -55,24 +55,33 @@ def notes_by_set(samples: Sequence[DistinctNeighbors], names: Sequence[str]) -> 
 
 
 def on_equal_terms(samples: Sequence[DistinctNeighbors], k: int) -> list[DistinctNeighbors]:
-    """Random points of each set, as many as the smallest has, with the widest of their windows."""
+    """Random points of each set, as many as the smallest has, with one window for all frames."""
     rows = [to_host(sample.rows) for sample in samples]
-    size, width = min(map(len, rows)), max(sample.exclude_window for sample in samples)
+    size, widest = min(map(len, rows)), max(sample.exclude_window for sample in samples)
     lengths = [len(sample.representatives) for sample in samples]
     priority = np.random.default_rng(0).random(max(lengths))
     if len(set(lengths)) == 1:  # perhaps views of the same rows, so all prefer those that all keep
         priority += np.bincount(np.concatenate(rows), minlength=lengths[0])
-    if any(sample.exclude_window < width for sample in samples):
-        note(f"Every set is read with exclude_window={width}, the widest that any of them needs.")
+    # A set may hide that it is frames. But one of another length has no time for a window.
+    in_time = {n for n, sample in zip(lengths, samples, strict=True) if sample.are_frames}
+    widths = [
+        widest if n in in_time else s.exclude_window for n, s in zip(lengths, samples, strict=True)
+    ]
+    if widths != [sample.exclude_window for sample in samples]:
+        note(
+            f"All sets of frames are read with exclude_window={widest}, the widest that any needs."
+        )
 
-    def cut(sample: DistinctNeighbors, own: np.ndarray) -> DistinctNeighbors:
+    def cut(sample: DistinctNeighbors, own: np.ndarray, width: int) -> DistinctNeighbors:
         if len(own) == size and sample.exclude_window == width:
             return sample
         wider = replace(sample, window=replace(sample.window, width=width))
         chosen = np.argpartition(-priority[own], size - 1)[:size]
-        return wider.subset(chosen, min(k, max(size - 1 - 2 * width, 2)))
+        times = np.sort(sample.window.data[own[chosen], 0])
+        in_window = times.searchsorted(times + width, "right") - times.searchsorted(times - width)
+        return wider.subset(chosen, int(np.clip(size - in_window.max(), 2, k)))
 
-    return list(map(on_gpu_of_input(cut), samples, rows))
+    return list(map(on_gpu_of_input(cut), samples, rows, widths))
 
 
 def examine_sets(
