@@ -94,7 +94,7 @@ def test_sets_get_one_treatment_of_close_rows():
     )
     assert found.d == pytest.approx([alone.d, same_rows.d])
     assert verdicts({"path": path, "points": cloud(5, 1000, 2)}) != ["different"]
-    assert verdicts({"path": path, "few": cloud(5, 12, 2)}) == ["undecided"]
+    assert verdicts({"path": path, "few": cloud(5, 16, 2)}) == ["undecided"]
     assert verdicts({"path": path, "points": cloud(10, 1000, 2)}) == ["different"]
 
 
@@ -110,7 +110,7 @@ def test_a_set_may_bring_its_own_metric():
     [
         (({},), "1 to 500 sets"),
         (({1: X, "1": X},), "different names"),
-        (({"a": X, "b": X[:8]},), "in 'b': 12 points"),
+        (({"a": X, "b": X[:8]},), "in 'b': 16 points"),
         (({"a": X, "b": X * np.nan},), "in 'b'"),
         (({"a": X}, LABELS), "leave out groups"),
         ((X,), "give groups"),

@@ -52,9 +52,6 @@ USES = {
     "decimation": lambda X, device: numbers_in(gpuid.decimation(X, device=device)),
     "one_dimension_test": lambda X, device: numbers_in(gpuid.one_dimension_test(X, device=device)),
     "local_dimension": lambda X, device: numbers_in(gpuid.local_dimension(X, device=device)),
-    "compare_dimensions": lambda X, device: numbers_in(
-        gpuid.compare_dimensions(X, backend_of(X).asarray(TRUTH), device=device)
-    ),
     "pca_dimension": lambda X, device: numbers_in(gpuid.pca_dimension(X, device=device)),
     "compare_dimensions": lambda X, device: [
         *numbers_in(gpuid.compare_dimensions(X, backend_of(X).asarray(TRUTH), device=device)),

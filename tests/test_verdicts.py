@@ -42,7 +42,8 @@ def test_a_radius_gives_the_same_in_thin_subsets_as_among_all_rows():
 def test_width_alone_is_no_difference_though_one_radius_would_show_one():
     twins = compared(power_law(30, 1), power_law(30, 1, 0.5))
     assert verdict(twins) == "same" and "only in width" in twins.summary()
-    assert twins.pairs["d_low"] > 1.5 * twins.pairs["d_high"]
+    radius, d = twins.radius_curves["radius"], twins.radius_curves["d"]
+    assert d[0, 3] > 1.5 * np.interp(radius[0, 3], radius[1], d[1])
 
 
 def test_density_alone_is_no_difference_though_twonn_shows_one():
@@ -68,9 +69,26 @@ def test_the_test_has_its_size_and_its_power():
     assert claims(5, 5, min_effect=0, alpha=0.99) > 3
 
 
-def test_a_group_that_lies_within_a_denser_one_is_read_among_its_own_points():
-    result = compared(normal(2), normal(4), 4000, gap=0, share=0.02)
-    assert verdict(result) == "different" and result.pairs["d_low"] < 2.3
+def test_a_group_that_lies_within_a_denser_one_has_its_own_plateau():
+    result = compared(normal(2), normal(4), 8000, gap=0, share=0.02)
+    assert result.d_plateau[0] == pytest.approx(2, rel=0.15) and verdict(result) != "same"
+
+
+def test_thin_slices_of_one_cloud_do_not_differ():
+    X = np.random.default_rng(0).normal(size=(4000, 3))
+    slices = gpuid.compare_dimensions(X, X[:, 0].argsort().argsort() // 200)
+    assert "different" not in slices.pairs["verdict"] and np.ptp(slices.d_plateau) > 0.5
+
+
+def test_a_sure_difference_near_the_least_effect_is_undecided_and_says_so():
+    result = compared(normal(7), normal(8), 8000, min_effect=0.08)
+    assert verdict(result) == "undecided" and "higher by both estimates" in result.summary()
+
+
+def test_groups_without_any_point_of_their_own_have_no_dimension():
+    X = gpuid.datasets.manifold("cube", 100)
+    result = gpuid.compare_dimensions(np.r_[X, X], [None] * 100 + [(1, "a"), (2, "b")] * 50)
+    assert np.isnan(result.d).all() and "100 rows have no label" in result.summary()
 
 
 def test_noise_raises_d_but_not_the_plateau():

@@ -73,5 +73,5 @@ def _labels(wanted: list[str], which: str | None, features: Features) -> np.ndar
     [(name, values)] = variables.items()
     labels, known = known_values(features.of_kept_rows(values, name), len(features.X), name)
     if labels.dtype.kind == "f" and len(np.unique(labels[known])) > known.sum() / 2:
-        raise ValueError(f"{name!r} holds measurements, not labels: cut it into ranges first")
+        raise ValueError(f"{name!r} holds measurements, not labels: name a column of categories")
     return labels

@@ -52,7 +52,7 @@ class DimensionComparison:
         The rows of each, and how many of those were read as independent points.
     d, d_interval : (G,) and (G, 2)
         TWO-NN among each group's own points, with a 95% interval. It moves with a group's size and
-        density, so judge differences by ``pairs``. A group of under 12 points has NaN.
+        density, so judge differences by ``pairs``. A group of under 16 points has NaN.
     d_plateau, d_plateau_interval : (G,) and (G, 2)
         The dimension above the noise, or NaN where the radius curve has no plateau.
     radius_curves : dict
@@ -148,7 +148,8 @@ class DimensionComparison:
         lower: list[list[str]] = [[] for _ in self.groups]
         for row in np.flatnonzero(self.pairs["verdict"] == "different"):
             a, b = self.pairs["low"][row], self.pairs["high"][row]
-            a, b = (a, b) if self.pairs["d_low"][row] > self.pairs["d_high"][row] else (b, a)
+            if self.pairs["d_low_at_share"][row] < self.pairs["d_high_at_share"][row]:
+                a, b = b, a
             lower[a].append(str(self.groups[b]))
         return lower
 
@@ -239,6 +240,8 @@ def _compare_groups(
 
     labels, names = codes[to_host(sample.rows)], [f"group {value}" for value in values]
     findings = examine_groups(sample, sample.backend.asarray(labels), names, min_effect, alpha)
+    n_missing = int((codes == len(values)).sum())
+    left_out = [f"{n_missing:,} rows have no label, or a blank such as NA, and are in no group."]
     own = np.array([_own_twonn(sample, labels == k) for k in range(len(values))])
     return DimensionComparison(
         groups=values,
@@ -250,7 +253,7 @@ def _compare_groups(
         common_radius=True,
         min_effect=min_effect,
         alpha=alpha,
-        notes=sample.notes,
+        notes=(*sample.notes, *left_out * (n_missing > 0)),
     )
 
 
@@ -283,13 +286,17 @@ def _coded(groups: ArrayLike, n_rows: int | None) -> tuple[np.ndarray, np.ndarra
     """The different labels, and each row's place among them. A missing label is past the last."""
     if not isinstance(groups, Sized) or isinstance(groups, str):
         raise TypeError(f"groups must hold one label for each row, got {groups!r}")
+    if isinstance(groups, np.ma.MaskedArray):
+        groups = groups.tolist()  # with None for what is masked
     labels, known = known_values(groups, n_rows or len(groups), "groups")
     present = np.array(labels[known].tolist()) if labels.dtype == object else labels[known]
+    if present.ndim != 1 or present.dtype == object:
+        present = np.array([str(label) for label in labels[known]])  # such as tuples
     values, places = np.unique(present, return_inverse=True)
     if len(values) > _MOST_GROUPS or len(values) == len(present):
         raise ValueError(
             f"groups must have 1 to {_MOST_GROUPS} different labels that repeat, got "
-            f"{len(values):,} in {len(present):,} rows. Cut a continuous variable into ranges first"
+            f"{len(values):,} in {len(present):,} rows. A continuous variable names no groups"
         )
     if values.dtype.kind == "f" and not (values % 1).any() and np.abs(values).max() < 2**53:
         values = values.astype(np.int64)  # as a column of labels is read if it has gaps

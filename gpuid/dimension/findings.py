@@ -12,10 +12,14 @@ from gpuid.dimension.pairs import (
     EQUAL_SIZE,
     FEWEST_POINTS,
     MIN_EFFECT,
+    AtOneRadius,
+    AtOneShare,
     RadiusEstimator,
     ShareEstimator,
 )
 from gpuid.dimension.radii import (
+    RANK,
+    Estimates,
     QuerySample,
     has_only_lists,
     random_rows,
@@ -44,21 +48,28 @@ def examine_groups(
 ) -> Findings:
     """``labels`` are (n,) places in ``names``. A point with the label past them is in no group."""
     sizes = count_labels(labels, len(names) + 1)[:-1]
-    # Smaller groups get NaN, but the first is examined in any case, to have tables to fill.
-    large = sizes >= min(FEWEST_POINTS, sizes.max())
-    groups = np.flatnonzero(large).tolist()
-    members = [_some_members(sample, labels, group, sizes[group]) for group in groups]
-    queries = _queries(sample, labels, groups, members, sizes[groups])
-
-    alone = [[place] for place in range(len(groups))]
-    pieces = np.repeat(np.arange(len(groups)), [len(own) for own in members])
-    at_one_radius = RadiusEstimator(queries)(alone)
-    at_one_share = ShareEstimator(sample, np.concatenate(members), pieces)(alone)
-    tables = _padded(at_one_radius, large), _padded(at_one_share, large)
-    return Findings(
-        *curves_and_plateaus(dict(zip(groups, queries, strict=True)), len(names)),
-        pairs=judge_pairs(*tables, names, min_effect, alpha, has_only_lists(sample)),
+    groups = np.flatnonzero(sizes >= FEWEST_POINTS).tolist()
+    unknown = np.full((len(names), len(names)), np.nan)
+    blank = Estimates(unknown, unknown, unknown)
+    at_one_radius = AtOneRadius(unknown, blank, blank, blank, np.zeros(unknown.shape, bool))
+    at_one_share, for_curves = AtOneShare(blank, blank), {}
+    if groups:
+        members = [_some_members(sample, labels, group, sizes[group]) for group in groups]
+        # Among all points, so that a boundary between groups is not taken for an edge.
+        queries = sample_queries(sample, members, sizes[groups], 0)
+        alone = [[place] for place in range(len(groups))]
+        pieces = np.repeat(np.arange(len(groups)), [len(own) for own in members])
+        by_share = ShareEstimator(sample, np.concatenate(members), pieces)
+        at_one_radius = _filled(at_one_radius, RadiusEstimator(queries)(alone), groups)
+        at_one_share = _filled(at_one_share, by_share(alone), groups)
+        for group, own, among_all in zip(groups, members, queries, strict=True):
+            for_curves[group] = among_all
+            if _is_hidden(sample, labels, group, own):
+                for_curves[group] = sample_queries_apart(sample, _all_members(labels, group), 0)
+    pairs = judge_pairs(
+        at_one_radius, at_one_share, names, min_effect, alpha, has_only_lists(sample)
     )
+    return Findings(*curves_and_plateaus(for_curves, len(names)), pairs)
 
 
 def curves_and_plateaus(
@@ -85,30 +96,17 @@ def _all_members(labels: Array, group: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(true_places(labels == group))
 
 
-def _queries(
-    sample: DistinctNeighbors,
-    labels: Array,
-    groups: list[int],
-    members: list[np.ndarray],
-    sizes: np.ndarray,
-) -> list[QuerySample]:
-    """A group is searched among all points, so that a boundary is not taken for an edge.
-
-    But if most of its neighbours are in other groups, those would hide its own dimension.
-    """
-    queries = sample_queries(sample, members, sizes, 0)
-    for place, (group, own) in enumerate(zip(groups, members, strict=True)):
-        around = sample.indices.take(sample.backend.asarray(own[:EQUAL_SIZE]), axis=0)
-        nearest = to_host(labels[around.ravel()]).reshape(around.shape)[:, : queries[place].rank]
-        if (nearest != group).mean() > 0.5 and not has_only_lists(sample):
-            queries[place] = sample_queries_apart(sample, _all_members(labels, group), 0)
-    return queries
+def _is_hidden(sample: DistinctNeighbors, labels: Array, group: int, members: np.ndarray) -> bool:
+    """Whether most of a group's neighbours are in others, whose dimension its curve would show."""
+    around = sample.indices.take(sample.backend.asarray(members[:EQUAL_SIZE]), axis=0)
+    theirs = to_host(labels[around.ravel()]).reshape(around.shape)[:, :RANK]
+    return (theirs != group).mean() > 0.5 and not has_only_lists(sample)
 
 
-def _padded(tables: Any, present: np.ndarray) -> Any:
-    """Nested (group, other) tables, with NaN or False for the groups that are not ``present``."""
-    if isinstance(tables, tuple):
-        return type(tables)(*(_padded(table, present) for table in tables))
-    padded = np.full((len(present), len(present)), False if tables.dtype == bool else np.nan)
-    padded[np.ix_(present, present)] = tables
-    return padded
+def _filled(blank: Any, known: Any, groups: list[int]) -> Any:
+    """``blank`` (group, other) tables, with the ``known`` ones of some groups written in."""
+    if isinstance(blank, tuple):
+        return type(blank)(*(_filled(*pair, groups) for pair in zip(blank, known, strict=True)))
+    table = blank.copy()
+    table[np.ix_(groups, groups)] = known
+    return table

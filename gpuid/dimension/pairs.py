@@ -18,7 +18,7 @@ from gpuid.neighbors import DistinctNeighbors
 MIN_EFFECT = 0.1  # the estimates' own bias differs this much between shapes of one dimension
 LARGEST_BALL = 0.25  # a ball with more of a group than this sees its outline, not its dimension
 EQUAL_SIZE = 1024  # the most points of a group that an estimate at one share uses
-FEWEST_POINTS = 12  # from which a quarter of a group is enough for an estimate
+FEWEST_POINTS = 16  # from which a quarter of a group is enough for an estimate
 _WIDER = 1.3  # times the radius: curves that only cross have parted there
 
 # Groups are put together from pieces, each with a query sample: for each group, its pieces.

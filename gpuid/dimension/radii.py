@@ -20,7 +20,7 @@ from gpuid.neighbors.sources.precomputed import NeighborLists
 
 DEPTH = 32  # neighbours of a query in a subset
 N_QUERIES = 4096  # of a group, whose own lists cost nothing; an eighth are searched further
-_RANK = 5  # the neighbour whose median distance is a group's own radius
+RANK = 5  # the neighbour whose median distance is a group's own radius
 _POOL = 2**16  # rows from which the queries are drawn
 _THINNING = 9  # the most by which one subset is smaller than the last
 KNOWN = 0.8  # the share of a group's balls that the lists must span
@@ -131,7 +131,7 @@ def sample_queries(
     rows = to_host(neighbors.rows)
     far = _search_subsets(neighbors, rows, [rows[own[:n_further]] for own in members], seed)
     # Given lists reach no farther, so there a smaller radius lets more pairs be compared.
-    rank = min(2 if has_only_lists(neighbors) else _RANK, neighbors.distances.shape[1])
+    rank = min(2 if has_only_lists(neighbors) else RANK, neighbors.distances.shape[1])
     return [
         QuerySample(float(size), rank, _Lists(distances, distances[:, -1], 1), levels)
         for size, distances, levels in zip(sizes, near, far, strict=True)
@@ -146,7 +146,7 @@ def sample_queries_apart(
     among, queries = np.sort(rows), rows[: N_QUERIES // 8]
     [near] = _search(neighbors, among, 1, [queries])
     [far] = _search_subsets(neighbors, among, [queries], seed)
-    return QuerySample(len(rows), min(_RANK, len(rows) - 1), near, far)
+    return QuerySample(len(rows), min(RANK, len(rows) - 1), near, far)
 
 
 def has_only_lists(neighbors: DistinctNeighbors) -> bool:
@@ -191,7 +191,7 @@ def _split_like(groups: list[np.ndarray], values: np.ndarray) -> list[np.ndarray
 
 def _weighted_sums(known: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     """From (radius, query) tables: the points that a query stands for, its ball and its value."""
-    trust = np.minimum(rows / (_RANK - 1), 1)  # a value is noisy with fewer neighbours than usual
+    trust = np.minimum(rows / (RANK - 1), 1)  # a value is noisy with fewer neighbours than usual
     # Two queries in each other's balls share a distance, which counts where most are queries.
     weights = known * trust
     spread = weights * (weights + trust)

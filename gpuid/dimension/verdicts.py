@@ -10,7 +10,7 @@ from gpuid.dimension.radii import Estimates
 
 ALPHA = 0.01
 TOO_FEW = "one of them has too few points"
-NO_SIGN = "neither estimate shows a difference, but there are too few points to rule one out"
+NO_SIGN = "neither estimate shows a clear difference, though one cannot be ruled out"
 
 Columns = dict[str, np.ndarray]
 _Test = Callable[[Estimates], np.ndarray]  # of each (group, other)
@@ -27,6 +27,7 @@ def judge_pairs(
 ) -> Columns:
     """A verdict and its reason for each two groups. ``names`` are what the reasons call them."""
     is_higher, agrees = _tests(len(names), min_effect, alpha)
+    is_any_higher, _ = _tests(len(names), 0, alpha)
     radius, common, wider, _, comparable = at_one_radius
     own_share, narrower = at_one_share
     by_radius, by_share = is_higher(common), is_higher(own_share)
@@ -60,9 +61,16 @@ def judge_pairs(
             "undecided",
             "{a} reads higher only at one radius, so a difference in width could explain that",
         ),
+        (
+            is_any_higher(common) & is_any_higher(own_share),
+            "undecided",
+            f"{{a}} is higher by both estimates, but not clearly by more than {min_effect:.0%}",
+        ),
         (~unknown, "undecided", NO_SIGN),
     ]
-    return _table(findings, names, radius, common, own_share)
+    # Where the denser group is seen nearly whole, its value is no dimension to report.
+    shown = common._replace(d=np.where(comparable, common.d, np.nan))
+    return _table(findings, names, radius, shown, own_share)
 
 
 def judge_sets(
@@ -84,7 +92,7 @@ def judge_sets(
             "{a} is higher among near neighbours and in wide balls",
         ),
         (agrees(near) & agrees(wide), "same", "they agree among near neighbours and in wide balls"),
-        (unknown, "undecided", "one of them has too few points"),
+        (unknown, "undecided", TOO_FEW),
         (
             by_near & by_wide,
             "undecided",
@@ -112,7 +120,7 @@ def judge_sets(
 def _tests(n_groups: int, min_effect: float, alpha: float) -> tuple[_Test, _Test]:
     """Whether a group is higher than another, and whether they agree."""
     # Each group meets all the others, in both directions.
-    errors = NormalDist().inv_cdf(1 - alpha / 2 / max(n_groups - 1, 1))
+    errors = -NormalDist().inv_cdf(alpha / 2 / max(n_groups - 1, 1))
     effect = np.log1p(min_effect)
 
     def is_higher(table: Estimates) -> np.ndarray:
