@@ -204,6 +204,33 @@ def known_values(values: ArrayLike, n_rows: int, name: str) -> tuple[np.ndarray,
     return array, np.ones(n_rows, bool)
 
 
+def checked_weights(values: ArrayLike, n_rows: int, name: str = "weights") -> np.ndarray:
+    """One weight for each row, on the host and with mean 1."""
+    weights = finite_numbers(values, n_rows, name)
+    if weights.min() < 0:
+        raise ValueError(
+            f"{name!r} has negative values, which are no weights. Give an energy as the bias "
+            "(--bias, with --temperature), and take the exponential of logarithms"
+        )
+    if not weights.any():
+        raise ValueError(f"every value of {name!r} is 0, so no row has any weight")
+    weights /= weights.max()
+    return weights / weights.mean()
+
+
+def finite_numbers(values: ArrayLike, n_rows: int, name: str) -> np.ndarray:
+    array, known = known_values(values, n_rows, name)
+    if not known.all():
+        raise ValueError(
+            f"{name!r} is missing or infinite in {(~known).sum():,} rows, from row "
+            f"{known.argmin()} on: give every row a value, or leave those rows out"
+        )
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name!r} must hold numbers") from None
+
+
 def row_pieces(n_rows: int, n_columns: int, elements: int = _PIECE) -> Iterator[slice]:
     """Runs of rows that are small enough for temporary copies not to matter."""
     step = max(1, elements // max(1, n_columns))

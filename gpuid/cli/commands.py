@@ -15,6 +15,7 @@ import gpuid
 from gpuid._messages import recording
 from gpuid.backend import CUDA, devices, select_backend, to_host
 from gpuid.cli.readers import Options, read_inputs, read_variables, study_names, take_study
+from gpuid.cli.weights import read_weights
 from gpuid.io import Features
 from gpuid.neighbors import distinct_neighbors
 from gpuid.neighbors.engines.blocks import choose_engine, faiss_obstacle
@@ -31,6 +32,7 @@ def hidalgo(options: Options) -> Outcome:
     out, overwrite = options.pop("out"), options.pop("overwrite", False)
     wanted = {option: options.pop(option, []) for option in ("compare", "compare_labels")}
     everything = [what for listed in wanted.values() for what in listed]
+    everything += [*options.get("weights", ()), *options.get("bias", ())]
     files = [Path(what) for what in everything if Path(what).is_file()]
     if files and options.get("sort_series"):
         raise ValueError(f"--sort-series would not sort {files[0]}: put its columns in the table")
@@ -43,6 +45,7 @@ def hidalgo(options: Options) -> Outcome:
     for option, listed in wanted.items():
         options[option], periods = read_variables(listed, features)
         features = replace(features, periods={**features.periods, **periods})
+    read_weights(options, features)
     if "checkpoint" in options and options["checkpoint"].resolve().is_relative_to(out.resolve()):
         options["checkpoint"].parent.mkdir(parents=True, exist_ok=True)
     _log.info("Finding neighbours and regions.")

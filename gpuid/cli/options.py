@@ -41,6 +41,18 @@ def add_segmentation(parser: argparse.ArgumentParser) -> None:
     add("--n-draws", type=int, metavar="N", help="sweeps to keep (default: automatic)")
 
 
+def add_weights(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("biased runs").add_argument
+    add("--weights", action="append", metavar="WHAT", help="a column, or a file of one per row")
+    add(
+        "--bias",
+        action="append",
+        metavar="WHAT",
+        help="a column of bias energies in kJ/mol, or a COLVAR file with one; several are added",
+    )
+    add("--temperature", type=float, metavar="K", help="of the run, in kelvin")
+
+
 def add_search(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("neighbours").add_argument
     add(

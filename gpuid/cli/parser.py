@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from gpuid import __version__
 from gpuid.cli import images, tables, trajectories
-from gpuid.cli.options import add_general, add_output, add_search, add_segmentation
+from gpuid.cli.options import add_general, add_output, add_search, add_segmentation, add_weights
 
 # The first to claim a file reads it.
 KINDS = (trajectories.KIND, images.KIND, tables.ANNDATA, tables.KIND)
@@ -62,6 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_segmentation(hidalgo)
     _add_explanation(hidalgo)
+    add_weights(hidalgo)
     for kind in KINDS:
         kind.add_study_options(hidalgo)
     twonn = command(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._extras import require
-from gpuid._validation import known_values
+from gpuid._validation import checked_weights, known_values
 from gpuid.backend import to_host
 from gpuid.neighbors.metrics import wrapped
 from gpuid.segmentation.result import HidalgoResult
@@ -30,7 +30,8 @@ class Comparison:
     ----------
     table : dict of columns
         For a number, one row per region: ``n``, ``mean``, ``sd`` and quantiles. For a category,
-        one row per region and ``value``: ``n``, and its ``share`` of the region.
+        one row per region and ``value``: ``n``, and its ``share`` of the region. With weights,
+        ``n`` still counts rows, ``weight`` is their total weight, and all else is weighted.
     effect : float
         From 0 (the regions say nothing about the variable) to 1 (they determine it): the
         correlation ratio η for a number, and Cramér's V for a category. There is no p-value,
@@ -76,6 +77,7 @@ def compare_regions(
     *,
     categorical: bool | None = None,
     period: float | None = None,
+    weights: ArrayLike | None = None,
 ) -> Comparison:
     """Tabulate an outside variable, such as a risk class or an RMSD, by region.
 
@@ -90,6 +92,8 @@ def compare_regions(
     period
         Of an angle. Each region's values are then counted within half a period of their circular
         mean, so its quantiles may run past the ends of the circle.
+    weights : (N,)
+        Of the rows, as for a biased run. Rows of weight 0 are left out.
     """
     if period is not None and not 0 < period < np.inf:
         raise ValueError(f"period must be positive and finite, got {period}")
@@ -99,6 +103,10 @@ def compare_regions(
         categorical = True
     values, known = known_values(values, len(labels), name)
     known &= labels >= 0
+    own = None if weights is None else checked_weights(weights, len(labels))
+    if own is not None:
+        known &= own > 0
+        own = own[known]
     if not known.any():
         raise ValueError(f"no row has both a region and a value of {name!r}")
     values = np.array(values[known].tolist()) if values.dtype == object else values[known]
@@ -109,12 +117,9 @@ def compare_regions(
             is_whole and not period and len(np.unique(values)) <= _MOST_CODES
         )
     if categorical:
-        values = (
-            values.astype(np.int64) if is_whole else values if is_number else values.astype(str)
-        )
-        table, effect = _by_category(labels[known], values)
+        table, effect = _by_category(labels[known], categories_of(values), own)
         return Comparison(name, True, table, effect, int((~known).sum()), n_regions)
-    pairs = labels[known], values.astype(np.float64)
+    pairs = labels[known], values.astype(np.float64), own
     return Comparison(
         name,
         False,
@@ -123,6 +128,14 @@ def compare_regions(
         n_regions,
         *_histogram(*pairs),
     )
+
+
+def categories_of(values: np.ndarray) -> np.ndarray:
+    """Values that are not missing, as whole numbers, other numbers or text."""
+    values = np.array(values.tolist()) if values.dtype == object else values
+    if values.dtype.kind not in "iuf":
+        return values.astype(str)
+    return values if (values % 1).any() else values.astype(np.int64)
 
 
 def labels_of(regions: Regions) -> tuple[np.ndarray, int]:
@@ -134,38 +147,56 @@ def labels_of(regions: Regions) -> tuple[np.ndarray, int]:
 
 
 def _by_number(
-    labels: np.ndarray, values: np.ndarray, period: float | None
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None, period: float | None
 ) -> tuple[dict[str, np.ndarray], float]:
     regions = np.unique(labels)
-    groups = [_unwrapped(values[labels == k], period) for k in regions]
-    table = {
-        "region": regions,
-        "n": np.array([len(group) for group in groups]),
-        "mean": np.array([group.mean() for group in groups]),
-        "sd": np.array([group.std(ddof=1) if len(group) > 1 else np.nan for group in groups]),
-    }
-    quantiles = np.array([np.quantile(group, list(_QUANTILES.values())) for group in groups])
+    groups = [(_unwrapped(x, w, period), w) for x, w in _groups(labels, values, weights)]
+    n, totals = (np.bincount(labels, own)[regions] for own in (None, weights))
+    means = np.array([np.average(x, weights=w) for x, w in groups])
+    variances = np.array(
+        [np.average((x - mean) ** 2, weights=w) for (x, w), mean in zip(groups, means, strict=True)]
+    )
+    table = {"region": regions, "n": n} | ({} if weights is None else {"weight": totals})
+    table |= {"mean": means, "sd": np.sqrt(variances * n / np.where(n > 1, n - 1, np.nan))}
+    quantiles = np.array([_quantiles(x, w, list(_QUANTILES.values())) for x, w in groups])
     table |= dict(zip(_QUANTILES, quantiles.T, strict=True))
     if not np.ptp(values):
         return table, 0.0
-    within = np.average([group.var() for group in groups], weights=table["n"])
+    within = np.average(variances, weights=totals)
     gaps = wrapped(table["mean"][:, None] - table["mean"], np.array(period or np.inf))
-    shares = table["n"] / len(values)
+    shares = totals / totals.sum()
     between = shares @ gaps**2 @ shares / 2
     return table, float(np.sqrt(between / ((between + within) or 1)))
 
 
-def _unwrapped(values: np.ndarray, period: float | None) -> np.ndarray:
+def _groups(
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None
+) -> list[tuple[np.ndarray, np.ndarray | None]]:
+    """The values and the weights in each region."""
+    masks = (labels == k for k in np.unique(labels))
+    return [(values[own], None if weights is None else weights[own]) for own in masks]
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray | None, levels: list[float]) -> np.ndarray:
+    if weights is None:
+        return np.quantile(values, levels)
+    return np.quantile(values, levels, method="inverted_cdf", weights=weights)
+
+
+def _unwrapped(values: np.ndarray, weights: np.ndarray | None, period: float | None) -> np.ndarray:
     if period is None:
         return values
-    centre = np.angle(np.exp(2j * np.pi / period * values).mean()) * period / (2 * np.pi)
+    centre = np.angle(np.average(np.exp(2j * np.pi / period * values), weights=weights))
+    centre *= period / (2 * np.pi)
     centre += period * (centre < 0 <= values.min())  # angles from 0 to a full turn
     return centre + wrapped(values - centre, np.array(period))
 
 
-def _histogram(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    groups = [values[labels == k] for k in np.unique(labels)]
-    lows, highs = np.array([np.quantile(group, [0.01, 0.99]) for group in groups]).T
+def _histogram(
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    groups = _groups(labels, values, weights)
+    lows, highs = np.array([_quantiles(x, w, [0.01, 0.99]) for x, w in groups]).T
     margin = (highs.max() - lows.min()) or np.inf
     distinct = np.unique(values[(lows.min() - margin <= values) & (values <= highs.max() + margin)])
     n_bins = int(np.clip(np.sqrt(len(values)), 10, _MOST_BINS))
@@ -177,21 +208,25 @@ def _histogram(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.n
     else:
         step = width = abs(distinct[0]) / 10 or 1.0
     edges = distinct[0] - step / 2 + width * np.arange(int((span + step / 2) / width) + 2)
-    return edges, np.array([np.histogram(group, edges)[0] for group in groups])
+    return edges, np.array([np.histogram(x, edges, weights=w)[0] for x, w in groups])
 
 
-def _by_category(labels: np.ndarray, values: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
+def _by_category(
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray | None
+) -> tuple[dict[str, np.ndarray], float]:
     regions, region_of = np.unique(labels, return_inverse=True)
     categories, category_of = np.unique(values, return_inverse=True)
     shape = len(regions), len(categories)
-    counts = np.bincount(region_of * shape[1] + category_of, minlength=shape[0] * shape[1])
+    cells = region_of * shape[1] + category_of
+    n, counts = (np.bincount(cells, own, shape[0] * shape[1]) for own in (None, weights))
     counts = counts.reshape(shape)
     table = {
         "region": np.repeat(regions, shape[1]),
         "value": np.tile(categories, shape[0]),
-        "n": counts.ravel(),
+        "n": n,
+        **({} if weights is None else {"weight": counts.ravel()}),
         "share": (counts / counts.sum(axis=1, keepdims=True)).ravel(),
     }
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / len(labels))
-    chi2 = ((counts - expected) ** 2 / expected).sum()
-    return table, float(np.sqrt(chi2 / len(labels) / max(1, min(shape) - 1)))
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
+    chi2 = ((counts - expected) ** 2 / np.where(expected > 0, expected, 1)).sum()
+    return table, float(np.sqrt(chi2 / counts.sum() / max(1, min(shape) - 1)))

@@ -12,6 +12,7 @@ import numpy as np
 from gpuid._extras import require
 from gpuid._messages import progress_bar, warn
 from gpuid.backend import Array, backend_of, to_host
+from gpuid.explain.reweighting import Reweighting
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.options import SearchOptions
 from gpuid.neighbors.window import TRAJECTORY_GAP
@@ -145,6 +146,7 @@ def check_stability(
     result: HidalgoResult,
     neighbors: DistinctNeighbors,
     columns_are_volumes: bool = False,
+    reweighting: Reweighting | None = None,
 ) -> Stability | None:
     """Rerun the job that gave ``result``. No fault and no Ctrl-C here may lose that result."""
     search = replace(options.search, checkpoint=None, progress=False)
@@ -166,6 +168,7 @@ def check_stability(
                 again = _quietly(part, replace(options, search=own))
                 if again.settings["interrupted"]:
                     raise KeyboardInterrupt
+                again = reweighting.applied_to(again, rows) if reweighting else again
                 rerun = _matched(name, result, labels[rows], again)
                 reruns.append(rerun._replace(same_features=columns == slice(None)))
             except (ValueError, MemoryError) as error:

@@ -47,13 +47,15 @@ class StructureMaps:
         return f"<StructureMaps of {len(self.atoms):,} atoms in {len(self.rows)} regions>"
 
 
-def structure_maps(regions: Regions, frames: FrameFeatures) -> StructureMaps:
-    """Read a sample of each region's frames again, and describe it."""
+def structure_maps(
+    regions: Regions, frames: FrameFeatures, weights: np.ndarray | None = None
+) -> StructureMaps:
+    """Read a sample of each region's frames again, by their weights, and describe it."""
     labels, K = labels_of(regions)
     atoms, cutoff = shape_atoms(frames.solute)
     atoms, cutoff = atoms[:: -(-len(atoms) // _MOST_ATOMS)], frames.contact_cutoff or cutoff
     rows = {
-        k: _spread(np.flatnonzero(labels == k), _SAMPLED_FRAMES)
+        k: _sampled(np.flatnonzero(labels == k), weights)
         for k in np.flatnonzero(np.bincount(labels)).tolist()
     }
     contacts = np.full((K, len(atoms), len(atoms)), np.nan, np.float32)
@@ -125,6 +127,14 @@ def contact_table(maps: StructureMaps) -> dict[str, np.ndarray]:
     names = np.array(maps.names, dtype=object)
     columns = {f"share_{k}": row[chosen].round(3) for k, row in zip(maps.rows, shares, strict=True)}
     return {"first": names[first[chosen]], "second": names[second[chosen]], **columns}
+
+
+def _sampled(rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Systematic resampling, in which a heavy frame comes several times."""
+    if weights is None or not (totals := weights[rows].cumsum())[-1]:
+        return _spread(rows, _SAMPLED_FRAMES)
+    places = (np.arange(_SAMPLED_FRAMES) + 0.5) / _SAMPLED_FRAMES
+    return rows[totals.searchsorted(places * totals[-1])]
 
 
 def _spread(items: np.ndarray, count: int) -> np.ndarray:

@@ -26,12 +26,14 @@ def comparison(compared: Comparison, ax: Axes | None = None) -> Axes:
         _stacked_shares(ax, compared, present)
         return ax
     shades, sizes = colours(compared.n_regions)[present], compared.table["n"]
+    sizes, is_weighted = compared.table.get("weight", sizes), "weight" in compared.table
     for shares, shade in zip(compared.counts / sizes[:, None], shades, strict=True):
         ax.stairs(shares, compared.edges, fill=True, color=shade, alpha=0.35)
         ax.stairs(shares, compared.edges, color=shade)
     n_beyond = sizes.sum() - compared.counts.sum()
-    beyond = f" ({n_beyond:,} far values are not shown)" if n_beyond else ""
-    ax.set(xlabel=plain(compared.name) + beyond, ylabel="share of the region")
+    beyond = f" ({n_beyond:,.0f} far values are not shown)" if n_beyond >= 1 else ""
+    ax.set(xlabel=plain(compared.name) + beyond)
+    ax.set_ylabel("reweighted " * is_weighted + "share of the region")
     legend(ax, list(map(str, present)), shades, "region")
     return ax
 
@@ -73,7 +75,7 @@ def stability(checked: Stability, ax: Axes | None = None) -> Axes:
 
 
 def _stacked_shares(ax: Axes, compared: Comparison, present: np.ndarray) -> None:
-    counts = compared.table["n"].reshape(len(present), -1)
+    counts = compared.table.get("weight", compared.table["n"]).reshape(len(present), -1)
     shares = compared.table["share"].reshape(counts.shape)
     kept = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_CATEGORIES])
     labels = [plain(value, 24) for value in compared.table["value"][kept]]

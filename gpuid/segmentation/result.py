@@ -32,6 +32,7 @@ class HidalgoResult:
     p, p_interval : (K,) and (K, 2)
         Each region's share of the rows, with thinned ones counted and repeats left out. The
         interval allows for the autocorrelation of frames, and for what other ``decisions`` found.
+        For a biased run `analyze` reweights both, and without weights it makes them NaN.
     sizes : (K,)
         How many rows have each label.
     labels, probabilities, local_d : (N,), (N, K) and (N,)

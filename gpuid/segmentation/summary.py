@@ -43,7 +43,8 @@ def _table(result: SimpleNamespace) -> Iterator[str]:
         if result.d_plateau is not None:
             plateau = with_interval(result.d_plateau[k], result.d_plateau_interval[k])
         dimensions = ("empty", "") if result.empty[k] else (d, plateau)
-        yield line(k, f"{result.sizes[k]:,}", f"{result.p[k]:.1%}", *dimensions)
+        share = "unknown" if np.isnan(result.p[k]) else f"{result.p[k]:.1%}"  # of a biased run
+        yield line(k, f"{result.sizes[k]:,}", share, *dimensions)
 
 
 def _on_the_run(result: SimpleNamespace) -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -20,6 +20,7 @@ from gpuid.dimension import ScaleResult, TwoNNResult
 from gpuid.dimension.local import LocalDimension, local_dimension
 from gpuid.explain.comparison import Comparison
 from gpuid.explain.ranking import FeatureRanking, rank_features
+from gpuid.explain.reweighting import Reweighting
 from gpuid.explain.stability import Stability
 from gpuid.io import Features
 from gpuid.io.tables.columns import unique_names
@@ -31,6 +32,7 @@ from gpuid.workflows.csv_files import write_csv
 from gpuid.workflows.folder import MANIFEST, replacing
 from gpuid.workflows.sections import Picture, Section, Study
 from gpuid.workflows.variables import comparison_section, stems
+from gpuid.workflows.weights import free_energy_section, free_energy_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +55,7 @@ class Analysis:
     study : the options that only this kind of input has
     variables, pairs : the values of the compared variables, and the names to plot the regions over
     stability : the reruns, if they were asked for
+    reweighting : the weights of a biased run, and their effective sample size
     """
 
     features: Features
@@ -67,6 +70,7 @@ class Analysis:
     pairs: tuple[tuple[str, str], ...]
     stability: Stability | None
     _said: list[str]
+    reweighting: Reweighting | None = field(default=None, kw_only=True)
 
     unit: ClassVar[str] = "points"
     study_type: ClassVar[type[Study]] = Study
@@ -75,7 +79,7 @@ class Analysis:
     # Patterns for the files that this class adds to those of its parent.
     outputs: ClassVar[tuple[str, ...]] = (
         *("result.npz", MANIFEST, "report.html", "regions.csv", "compare_*.csv", "compare_*.png"),
-        *("plot_*.png", *common_sections.OUTPUTS),
+        *("plot_*.png", "free_energies.csv", *common_sections.OUTPUTS),
     )
 
     @classmethod
@@ -112,6 +116,18 @@ class Analysis:
     def notes(self) -> tuple[str, ...]:
         """Every warning and note so far, from reading on. Warnings come first, and say so."""
         return tuple(sorted(self._said, key=lambda note: not note.startswith("Warning: ")))
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Each row's weight, with mean 1, if the rows were reweighted."""
+        return self.reweighting.weights if self.reweighting else None
+
+    @cached_property
+    def free_energies(self) -> dict[str, np.ndarray] | None:
+        """With weights: the shares and free energies of the regions and of compared categories."""
+        if self.reweighting is None or self.weights is None:
+            return None
+        return free_energy_table(self.reweighting, self.result, self.comparisons, self.variables)
 
     @contextmanager
     def _listening(self) -> Iterator[None]:
@@ -201,6 +217,8 @@ class Analysis:
         }
         if self.neighbors.indices.shape[1] >= 3:
             found["local_dimension"] = to_host(self.local_dimension.d).astype(np.float64).round(4)
+        if self.weights is not None:
+            found["row_weight"] = self.weights.astype(np.float32)
         names = unique_names([*found, *rows])[len(found) :]
         return dict(zip(names, rows.values(), strict=True)) | found
 
@@ -215,9 +233,9 @@ class Analysis:
             "d_low": low,
             "d_high": high,
             **dict(zip(_PLATEAU_COLUMNS, plateaus, strict=True)),
-            "share": result.p.round(6),
-            "share_low": result.p_interval[:, 0].round(6),
-            "share_high": result.p_interval[:, 1].round(6),
+            "share": _rounded(result.p),
+            "share_low": _rounded(result.p_interval[:, 0]),
+            "share_high": _rounded(result.p_interval[:, 1]),
             self.unit: result.sizes,
         }
 
@@ -225,7 +243,11 @@ class Analysis:
         """In the report's order. A kind of input puts its own before and after these."""
         names = stems("plot", map(" ".join, self.pairs))
         planes = [self._plane(stem, *pair) for stem, pair in zip(names, self.pairs, strict=True)]
-        yield comparison_section(self.result, self.comparisons, self.variables, planes)
+        if self.reweighting and self.free_energies:
+            yield free_energy_section(self.reweighting, self.free_energies)
+        yield comparison_section(
+            self.result, self.comparisons, self.variables, planes, self.weights
+        )
         has_columns = (self.neighbors.n_features or 0) > 1
         if self.ranks_features and has_columns and (~self.result.empty).sum() > 1:
             yield common_sections.ranking(self.ranking)
@@ -238,3 +260,8 @@ class Analysis:
             return plots.regions_over(self.result, self.variable(x), self.variable(y), (x, y), ax)
 
         return Picture(stem, f"The regions over {x} and {y}.", draw)
+
+
+def _rounded(shares: np.ndarray) -> np.ndarray:
+    """To six significant digits, since a reweighted share can be tiny."""
+    return np.array([float(f"{share:.6g}") for share in shares])

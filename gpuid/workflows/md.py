@@ -40,7 +40,7 @@ class FrameAnalysis(SeriesAnalysis):
     @cached_property
     def maps(self) -> structures.StructureMaps:
         """Each region's contact map and fluctuations."""
-        return structures.structure_maps(self.result, self.features)
+        return structures.structure_maps(self.result, self.features, self.weights)
 
     @cached_property
     def residue_ranking(self) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from gpuid import plots
-from gpuid._messages import note
+from gpuid._messages import note, warn
 from gpuid.backend import to_host
 from gpuid.explain.kinetics import Kinetics, check_frame_counts, check_lag, region_kinetics
 from gpuid.io import Features
@@ -61,6 +61,8 @@ class SeriesAnalysis(Analysis):
     def kinetics(self) -> Kinetics:
         """Populations, dwell times and transition counts, with the options of ``study``."""
         clock = self._clock
+        if self.reweighting:
+            warn("these kinetics are those of the biased run, and not the molecule's")
         if clock.step is None:
             note("The rows are not evenly spaced in time, so dwell times count rows.")
         return region_kinetics(
@@ -75,7 +77,7 @@ class SeriesAnalysis(Analysis):
     def _sections(self) -> Iterator[Section]:
         yield Section("The regions in time", pictures=self._pictures_in_time())
         if (~self.result.empty).sum() > 1:
-            yield self._kinetics_section()
+            yield self._biased_section() if self.reweighting else self._kinetics_section()
         yield from super()._sections()
 
     def _pictures_in_time(self) -> list[Picture]:
@@ -92,14 +94,28 @@ class SeriesAnalysis(Analysis):
             pictures.append(Picture(stem, f"{name} against time.", draw, wide=True, height=2.4))
         return pictures
 
+    def _populations(self) -> Sheet:
+        clock, K = self._clock, self.result.K
+        cells = clock.trajectory * K + to_host(self.result.labels)
+        totals = np.bincount(cells, self.weights, len(clock.lengths) * K).reshape(-1, K)
+        with np.errstate(invalid="ignore"):  # a trajectory may have no weight
+            shares = (totals / totals.sum(axis=1, keepdims=True)).round(6)
+        columns = {"trajectory": np.array(clock.names, dtype=object), "frames": clock.lengths}
+        columns |= {f"share_{k}": shares[:, k] for k in np.flatnonzero(self.result.sizes)}
+        return Sheet("populations", "Populations, by trajectory", columns)
+
+    def _biased_section(self) -> Section:
+        if self.weights is None:
+            return Section("Kinetics")
+        text = (
+            "No dwell times or transitions are given: weights do not restore a biased run's time."
+        )
+        return Section("Kinetics", text, sheets=[self._populations()])
+
     def _kinetics_section(self) -> Section:
-        kinetics, clock = self.kinetics, self._clock
-        regions = np.flatnonzero(kinetics.populations.any(axis=0))
-        names = np.array(clock.names, dtype=object)
-        populations = {"trajectory": names, "frames": clock.lengths}
-        populations |= {f"share_{k}": kinetics.populations[:, k].round(6) for k in regions}
-        shares = Sheet("populations", "Populations, by trajectory", populations)
-        regions = regions[kinetics.metastable[regions]]
+        kinetics, shares = self.kinetics, self._populations()
+        names = shares.columns["trajectory"]
+        regions = np.flatnonzero(kinetics.populations.any(axis=0) & kinetics.metastable)
         if len(regions) < 2:
             facts = {"kinetics": {"metastable": kinetics.metastable.tolist()}}
             return Section("Kinetics", kinetics.summary(), facts, [shares])

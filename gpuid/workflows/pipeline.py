@@ -31,6 +31,7 @@ from gpuid.segmentation.result import HidalgoResult
 from gpuid.workflows.analysis import Analysis
 from gpuid.workflows.sections import Study
 from gpuid.workflows.variables import Pairs, Variables, checked_pairs, compare_all, gather
+from gpuid.workflows.weights import Bias, Weights, find_reweighting
 
 
 def analyze(
@@ -42,6 +43,9 @@ def analyze(
     plot: Pairs = (),
     stability: bool = False,
     study: Study | None = None,
+    weights: Weights = None,
+    bias: Bias = None,
+    temperature: float | None = None,
     model: ModelName = "potts",
     q: int | None = None,
     zeta: float | None = None,
@@ -83,6 +87,12 @@ def analyze(
         the labels move. Together the reruns cover the rows up to about four times.
     study
         The options that only one kind of input has, as a `Study` of `gpuid.workflows`.
+    weights
+        For a biased run: a name from ``features.rows``, or one weight per row. Shares, free
+        energies and histograms are reweighted. The regions and their dimensions are not.
+    bias, temperature
+        In place of ``weights``: the bias V in kJ/mol, and the temperature in kelvin, which give
+        the weights exp(V / kT). A list of names is added up.
     model, ..., checkpoint
         As in `hidalgo`. Those that are not None override the reader's ``features.search``.
     """
@@ -117,19 +127,23 @@ def analyze(
     # As distances, a sparse matrix is a graph, whose gaps are no zeros.
     X = features.X.tocsr() if isinstance(features.X, SparseRows) else features.X
     with recording() as said:
+        reweighting = find_reweighting(features, variables, weights, bias, temperature)
         result, neighbors = segment(X, options)
-        comparisons = compare_all(result, features, variables, labelled)
+        result = reweighting.applied_to(result) if reweighting else result
+        row_weights = reweighting.weights if reweighting else None
+        comparisons = compare_all(result, features, variables, labelled, row_weights)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search
         whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, result)
         reruns = None
         if stability and not result.settings["interrupted"]:
             volumes = not kind.ranks_features
-            reruns = check_stability(X, options, result, neighbors, volumes)
+            reruns = check_stability(X, options, result, neighbors, volumes, reweighting)
     notes = list(dict.fromkeys([*features.notes, *result.notes, *said]))
     result = replace(result, notes=tuple(notes))
     return kind(
-        features, result, comparisons, *whole, neighbors, study, variables, pairs, reruns, notes
-    )
+        features, result, comparisons, *whole, neighbors, study, variables, pairs, reruns, notes,
+        reweighting=reweighting,
+    )  # fmt: skip
 
 
 def _as_features(data: Data) -> Features:

@@ -46,6 +46,7 @@ def compare_all(
     features: Features,
     variables: Mapping[str, ArrayLike],
     labelled: Container[str],
+    weights: np.ndarray | None,
 ) -> dict[str, Comparison]:
     period = result.settings["period"]
     own = period if isinstance(period, list) else [period] * len(features.columns)
@@ -57,6 +58,7 @@ def compare_all(
             name,
             categorical=name in labelled or _holds_labels(features, name, values) or None,
             period=periods.get(name),
+            weights=weights,
         )
         for name, values in variables.items()
     }
@@ -101,6 +103,7 @@ def comparison_section(
     comparisons: Mapping[str, Comparison],
     variables: Mapping[str, ArrayLike],
     planes: list[Picture],
+    weights: np.ndarray | None = None,
 ) -> Section:
     lines, sheets, pictures = [], [], []
     if numbers := [compared for compared in comparisons.values() if not compared.categorical]:
@@ -117,7 +120,9 @@ def comparison_section(
         if compared.categorical:
             sheets.append(Sheet(None, f"{name}, by region", _counts(compared), _CRAMER))
         elif _might_be_labels(to_host(variables[name])):
-            by_value = compare_regions(result, variables[name], name, categorical=True)
+            by_value = compare_regions(
+                result, variables[name], name, categorical=True, weights=weights
+            )
             sheets.append(Sheet(f"{stem}-by-value", None, by_value.table))
             lines.append(
                 f"If the numbers in {name} are labels, Cramér's V is {by_value.effect:.2f}: "
@@ -145,9 +150,9 @@ def _stacked(numbers: list[Comparison]) -> Columns:
 
 
 def _counts(compared: Comparison) -> Columns:
-    """One row for each category, with its count in each region."""
+    """One row for each category, with its count in each region, weighted if the rows are."""
     table = compared.table
     regions = np.unique(table["region"])
-    counts = table["n"].reshape(len(regions), -1)
+    counts = table["weight" if "weight" in table else "n"].reshape(len(regions), -1)
     by_region = {f"in region {k}": row for k, row in zip(regions, counts, strict=True)}
     return {"value": table["value"][: counts.shape[1]].astype(str), **by_region}

@@ -49,9 +49,18 @@ def find_roles(table: Table) -> Roles:
     }
     if table.holds_frames or "time" in roles.values():
         # A PLUMED action that biases the run reports only on itself.
-        actions = {found[1] for found in map(_BIAS.fullmatch, roles) if found}
+        actions = set(map(biasing_action, roles))
         roles |= {name: "a bias" for name in roles if name.rpartition(".")[0] in actions}
     return roles
+
+
+def biasing_action(name: str) -> str | None:
+    """The label of the PLUMED action that wrote a column, if that action biases the run."""
+    return found[1] if (found := _BIAS.fullmatch(name)) else None
+
+
+def is_bias_energy(name: str) -> bool:
+    return name.endswith((".bias", ".rbias"))
 
 
 @np.errstate(invalid="ignore", over="ignore")  # infinities are named later
