@@ -27,5 +27,6 @@ from gpuid.segmentation.homogeneity import one_dimension_test as one_dimension_t
 from gpuid.segmentation.result import HidalgoResult as HidalgoResult
 from gpuid.workflows import FrameStudy as FrameStudy
 from gpuid.workflows import analyze as analyze
+from gpuid.workflows import predict as predict
 
 __version__: str

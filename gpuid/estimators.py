@@ -1,13 +1,14 @@
 """scikit-learn estimators over `hidalgo` and `twonn`."""
 
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._extras import require
 from gpuid._storage import PathLike
-from gpuid._validation import is_sparse, lengths_of
+from gpuid._validation import check_integer, is_sparse, lengths_of
 from gpuid.backend import Array, Device, on_gpu_of_input
 from gpuid.dimension import twonn
 from gpuid.dimension.two_nn import Method
@@ -25,12 +26,14 @@ from gpuid.neighbors.options import (
 from gpuid.segmentation.hidalgo import segment
 from gpuid.segmentation.models import ModelName
 from gpuid.segmentation.options import Count, Options
-from gpuid.segmentation.result import HidalgoResult
+from gpuid.segmentation.result import HidalgoResult, most_probable
 
 require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator  # noqa: E402
 from sklearn.utils import Tags, validation  # noqa: E402
+
+RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 
 class _Estimator(BaseEstimator):
@@ -125,6 +128,8 @@ class Hidalgo(_Estimator):
     """Regions of different intrinsic dimension. The parameters are those of `hidalgo`.
 
     The estimator keeps a reference to the fitted data, among which `predict` searches.
+    ``random_state`` takes the place of ``seed``, unless it is None. It is a whole number, or a
+    NumPy generator, from which each fit draws its seed.
 
     Attributes
     ----------
@@ -156,6 +161,7 @@ class Hidalgo(_Estimator):
         n_warmup: int | None = None,
         n_draws: int | None = None,
         seed: int | None = 0,
+        random_state: RandomState = None,
         d_prior: tuple[float, float] | None = None,
         p_prior: float | None = None,
         d_max: float | None = None,
@@ -176,6 +182,7 @@ class Hidalgo(_Estimator):
         self.n_warmup = n_warmup
         self.n_draws = n_draws
         self.seed = seed
+        self.random_state = random_state
         self.d_prior = d_prior
         self.p_prior = p_prior
         self.d_max = d_max
@@ -198,6 +205,8 @@ class Hidalgo(_Estimator):
     ) -> Self:
         """Find the regions. The keywords go with the data, and are those of `hidalgo`."""
         X, own = self._checked(X, reset=True), self.get_params()
+        if (random_state := own.pop("random_state")) is not None:
+            own["seed"] = _seed_from(random_state)
         shared = {f.name: own.pop(f.name) for f in fields(SearchOptions) if f.name in own}
         search = SearchOptions(
             **shared, trajectory_lengths=trajectory_lengths, positions=positions,
@@ -222,6 +231,7 @@ class Hidalgo(_Estimator):
     def predict_proba(self, X: Data) -> Array:
         """(M, K) probabilities of the regions, from each new row's nearest fitted rows.
 
+        They are all 0 for a row that lies far outside the fitted data.
         With ``metric="precomputed"``, ``X`` holds the (M, N) distances to the fitted rows.
         """
         if is_sparse(X) and self.metric not in PRECOMPUTED:  # scikit-learn allows only classifiers
@@ -233,8 +243,14 @@ class Hidalgo(_Estimator):
         return _probabilities(self._neighbors, self._checked(X, reset=False), self.result_)
 
     def predict(self, X: Data) -> Array:
-        """The most probable region of each new row."""
-        return self._proba(X).argmax(axis=1)
+        """The most probable region of each new row, or -1 if it is far outside the fitted data."""
+        return most_probable(self._proba(X))
+
+
+def _seed_from(random_state: RandomState) -> int:
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4), "little")
+    return check_integer("random_state", random_state, 0)
 
 
 @on_gpu_of_input

@@ -91,7 +91,7 @@ def write_all(folder):
     """The files that the documentation names."""
     import nibabel
 
-    trajectory, _, native, angles = folding()
+    trajectory, folded, native, angles = folding()
     trajectory.save(folder / "traj.xtc")
     trajectory[:300].save(folder / "run1.xtc")
     trajectory[300:].save(folder / "run2.xtc")
@@ -111,6 +111,9 @@ def write_all(folder):
     )
     colvar = np.c_[trajectory.time, angles[0, :, 3], angles[1, :, 3], angles[1, :, 5], X[:, 1]]
     np.savetxt(folder / "COLVAR", colvar, "%.6f", header=header.strip(), comments="")
+    header = header.replace("d1", "d1 opes.bias").strip()
+    biased = np.c_[colvar, -5.0 * folded]
+    np.savetxt(folder / "COLVAR_biased", biased, "%.6f", header=header, comments="")
     fmri_samples.write_study(folder)
 
 

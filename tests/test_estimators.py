@@ -31,7 +31,27 @@ def test_scikit_learns_checks(estimator):
 def test_defaults_are_those_of_the_functions(estimator, function):
     defaults = {**inspect.signature(gpuid.knn).parameters, **inspect.signature(function).parameters}
     for name, value in estimator().get_params().items():
-        assert value == defaults[name].default, name
+        assert value == (None if name == "random_state" else defaults[name].default), name
+
+
+@pytest.mark.filterwarnings("ignore::gpuid.ConvergenceWarning")
+def test_random_state_takes_the_place_of_the_seed():
+    def draws(**seeding):
+        return gpuid.Hidalgo(2, n_warmup=5, n_draws=5, **seeding).fit(X).result_.trace["d"].tolist()
+
+    assert draws(random_state=3) == draws(seed=3) != draws()
+    for generator in (np.random.RandomState, np.random.default_rng):
+        shared = generator(1)
+        assert draws(random_state=generator(1)) == draws(random_state=shared)
+        assert draws(random_state=generator(1)) != draws(random_state=shared)
+    with pytest.raises(TypeError, match="random_state must be an integer"):
+        draws(random_state="1")
+
+
+def test_rows_far_outside_the_fitted_data_get_no_region():
+    model = gpuid.Hidalgo(K=2).fit(X[:400])
+    assert (model.predict(X[400:] + 20) == -1).all() and not model.predict_proba(X + 20).any()
+    assert (model.predict(X[400:]) == -1).mean() <= 0.02
 
 
 def test_pipelines_fit_predict_and_pickle():

@@ -34,6 +34,16 @@ def predicted(X, device):
     return estimator.fit(X).predict(backend_of(X).asarray(NEW)), estimator.labels_
 
 
+def labelled(X, device):
+    """With weights, so that those are taken from the device too."""
+    backend = backend_of(X)
+    weights = backend.asarray(1.0 + 2 * TRUTH)
+    analysis = gpuid.analyze(X, 2, weights=weights, device=device, **SHORT)
+    found = gpuid.predict(analysis, backend.asarray(np.r_[NEW, NEW + 50]), device=device)
+    assert backend_of(found.labels) is backend and to_host(found.outside)[len(NEW) :].all()
+    return analysis.result.p, found.labels, found.distances
+
+
 def stored(X, device, folder):
     gpuid.knn(X, 20, device=device).save(folder / f"{device}.npz")
     return [gpuid.twonn(gpuid.load(folder / f"{device}.npz"), device=device).d]
@@ -63,6 +73,7 @@ USES = {
         gpuid.region_kinetics(backend_of(X).asarray(np.arange(N) // 10 % 2))
     ),
     "Hidalgo": predicted,
+    "predict": labelled,
     "TwoNN": lambda X, device: [
         pytest.importorskip("sklearn") and gpuid.TwoNN(device=device).fit(X).d_
     ],

@@ -49,7 +49,8 @@ def hidalgo(options: Options) -> Outcome:
     if "checkpoint" in options and options["checkpoint"].resolve().is_relative_to(out.resolve()):
         options["checkpoint"].parent.mkdir(parents=True, exist_ok=True)
     _log.info("Finding neighbours and regions.")
-    return _deliver(gpuid.analyze(features, study=study, **options), out, overwrite)
+    predictor = options.pop("predictor", None)
+    return _deliver(gpuid.analyze(features, study=study, **options), out, overwrite, predictor)
 
 
 def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> None:
@@ -66,11 +67,15 @@ def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> No
     check_folder(out, outputs, overwrite)
 
 
-def _deliver(analysis: "Analysis", out: Path | None, overwrite: bool) -> Outcome:
+def _deliver(
+    analysis: "Analysis", out: Path | None, overwrite: bool, predictor: bool | None = None
+) -> Outcome:
     if out is None:
         return analysis.summary(), analysis.to_dict()
     try:
-        names = [path.name for path in analysis.write(out, overwrite=overwrite)]
+        names = [
+            path.name for path in analysis.write(out, overwrite=overwrite, predictor=predictor)
+        ]
     except (Exception, KeyboardInterrupt):
         _rescue(analysis, out)
         raise

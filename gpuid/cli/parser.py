@@ -79,6 +79,10 @@ def build_parser() -> argparse.ArgumentParser:
         add_general(reader)
     for kind in KINDS:
         kind.add_commands(command)
+    purpose = "label new frames or rows by an earlier folder of results"
+    _add_prediction(
+        command("predict", purpose, "gpuid.cli.prediction:run", "RESULTS INPUT... -o OUT")
+    )
     demo = command("demo", "segment five clouds of known dimension", "gpuid.cli.commands:demo")
     add_output(demo, required=False)
     add_general(demo)
@@ -115,6 +119,24 @@ def _add_explanation(parser: argparse.ArgumentParser) -> None:
         help="rerun on halves, with strides and other windows, and say how far the answer moves",
     )
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
+    add(
+        "--predictor",
+        action=argparse.BooleanOptionalAction,
+        help="store the fitted rows, for gpuid predict (default: if they take at most 1 GiB)",
+    )
+
+
+def _add_prediction(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS", help="a folder that gpuid hidalgo wrote")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="read as the fitted inputs were")
+    add_output(parser, required=True)
+    add("--top", type=Path, action="append", metavar="FILE", help="default: the fit's topology")
+    add("--stride", type=int, metavar="N", help="take every Nth frame or row")
+    add("--timestep", type=float, metavar="PS", help="the time between saved frames, for DCD")
+    add("--drop-missing", action="store_true", help="leave out rows in which a feature is missing")
+    add("--key", metavar="NAME", help="the array in a .npz, HDF5 or Parquet file")
+    add_general(parser)
 
 
 def _add_dimension(parser: argparse.ArgumentParser) -> None:

@@ -5,12 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._messages import recording
+
+
+class Recipe(NamedTuple):
+    """How features were made, in plain values, so that those of new rows can be made alike."""
+
+    reader: str = "tables"  # or "trajectories" or "AnnData"
+    options: dict[str, Any] = {}  # noqa: RUF012 - of the reader, and never changed
+    scale: np.ndarray | None = None  # (D,) what each feature was divided by
+    width: int | None = None  # of the whole input, if its columns have positions and no names
+    topology: tuple[str, str] | None = None  # the path and the SHA-256 of its file
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +39,7 @@ class Features:
     kept : which of the input's rows X holds, as booleans over all of them; None if it holds all
     typed : columns of ``rows`` as the file spells them, for the table of points
     periods : of the variables that are angles but no features
+    recipe : what `gpuid.predict` needs to give new rows the same features
     """
 
     X: np.ndarray
@@ -39,6 +50,7 @@ class Features:
     kept: np.ndarray | None = field(default=None, kw_only=True)
     typed: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)
     periods: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    recipe: Recipe = field(default=Recipe(), kw_only=True)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {' × '.join(map(str, self.X.shape))}>"

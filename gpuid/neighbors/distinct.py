@@ -116,14 +116,18 @@ class DistinctNeighbors:
     def query(self, X: Data, k: int) -> Lists:
         """The k nearest distinct rows to each new row. A repeat of one is at distance 0."""
         rows = None if len(self.rows) == self.source.n_rows else to_host(self.rows)
-        k = check_integer("k", k, 1)
-        lists = self.source.search_new(X, max(k, _QUERY_DEPTH), rows)
-        distances = to_host(lists.distances)
-        if np.isinf(distances[:, k - 1]).any():
-            raise ValueError(f"each new row needs distances to at least {k} distinct fitted rows")
-        for piece in row_pieces(*distances.shape):
-            distances[piece, 0] *= ~copies_nearest(distances[piece])
-        return Lists(lists.indices, self.backend.asarray(distances)).first(k)
+        return query_among(self.source, rows, X, check_integer("k", k, 1))
+
+
+def query_among(source: Source, rows: np.ndarray | None, X: Data, k: int) -> Lists:
+    """`DistinctNeighbors.query`, among some ``rows`` of a source, or all."""
+    lists = source.search_new(X, max(k, _QUERY_DEPTH), rows)
+    distances = to_host(lists.distances)
+    if np.isinf(distances[:, k - 1]).any():
+        raise ValueError(f"each new row needs distances to at least {k} distinct fitted rows")
+    for piece in row_pieces(*distances.shape):
+        distances[piece, 0] *= ~copies_nearest(distances[piece])
+    return Lists(lists.indices, source.home.asarray(distances)).first(k)
 
 
 @on_gpu_of_input

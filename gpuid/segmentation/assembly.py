@@ -14,7 +14,7 @@ from gpuid.dimension.verdicts import Columns
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.repeats import group_leaders
 from gpuid.segmentation.options import Options
-from gpuid.segmentation.result import HidalgoResult
+from gpuid.segmentation.result import HidalgoResult, reach_of
 from gpuid.segmentation.sampling import Outcome, State
 from gpuid.segmentation.shares import (
     TAILS,
@@ -48,6 +48,7 @@ def summarize(
     if failure and not outcome.interrupted:
         warn(f"the chains have not converged: {failure}", ConvergenceWarning)
 
+    reach = reach_of(labels, sample.distances, K)
     if len(sample.representatives) > len(sample.rows):  # rows were repeated, or thinned
         probabilities, labels = probabilities[sample.inverse], labels[sample.inverse]
     return HidalgoResult(
@@ -71,6 +72,7 @@ def summarize(
         k_evidence=choice.k_evidence if choice and options.K is None else None,
         decisions=decisions or None,
         label_d=posterior.label_d,
+        reach=reach,
         n_repeats=sample.n_repeats,
         settings=_settings(sample, state, outcome, options),
         **findings._replace(pairs=pairs)._asdict(),

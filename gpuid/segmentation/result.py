@@ -69,6 +69,8 @@ class HidalgoResult:
         What the run decided, and its warnings, which begin with "Warning: ".
     label_d : (K,)
         The dimensions that weigh the labels. In the default model they come from 20 neighbours.
+    reach : (K,)
+        How far a new row may lie from a region's fitted rows before it counts as outside the data.
     n_repeats : int
         Rows that repeat another, and share its label.
     model, settings
@@ -104,6 +106,7 @@ class HidalgoResult:
     d_plateau: np.ndarray | None = None
     d_plateau_interval: np.ndarray | None = None
     decisions: dict[str, np.ndarray] | None = None
+    reach: np.ndarray | None = None
 
     @property
     def K(self) -> int:
@@ -124,7 +127,10 @@ class HidalgoResult:
 
     @on_gpu_of_input
     def predict_proba(self, indices: Array, distances: Array) -> Array:
-        """Label probabilities of new points, from their ``n_neighbors`` nearest fitted rows."""
+        """Label probabilities of new points, from their ``n_neighbors`` nearest fitted rows.
+
+        They are all 0 for a point that lies beyond the ``reach`` of its nearest row's region.
+        """
         return label_probabilities(self, indices, distances)
 
     def summary(self) -> str:
@@ -166,6 +172,23 @@ class HidalgoResult:
 
 # A fitted point is also linked from others, fewer where it is hard to label.
 _LINKS_PER_NEIGHBOR = 1.25
+# Fresh rows pass the quantile once in a hundred. The margin keeps those that are merely sparse.
+_REACH_QUANTILE, _REACH_MARGIN = 0.99, 1.5
+
+
+def reach_of(labels: Array, distances: Array, K: int) -> np.ndarray:
+    """`HidalgoResult.reach`, from the fitted points' labels and neighbour distances."""
+    labels, nearest, reach = to_host(labels), to_host(distances[:, 0]), np.full(K, np.nan)
+    for k in np.flatnonzero(np.bincount(labels)):
+        reach[k] = _REACH_MARGIN * np.quantile(nearest[labels == k], _REACH_QUANTILE)
+    return reach
+
+
+@on_gpu_of_input
+def most_probable(probabilities: Array) -> Array:
+    """The labels of new points, with -1 for those outside the fitted data."""
+    xp = backend_of(probabilities).xp
+    return xp.where(probabilities.max(axis=1) > 0, probabilities.argmax(axis=1), -1)
 
 
 def label_probabilities(result: HidalgoResult, indices: Array, distances: Array) -> Array:
@@ -199,4 +222,7 @@ def label_probabilities(result: HidalgoResult, indices: Array, distances: Array)
         logits = xp.where(nearby > 0, logits, -np.inf)
     weights = xp.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
+    if result.reach is not None:
+        reach = xp.asarray(result.reach)[result.labels[indices[:, :1]]]
+        weights = xp.where(distances[:, :1] > reach, 0.0, weights)
     return xp.where(repeats, result.probabilities[indices[:, 0]], weights)

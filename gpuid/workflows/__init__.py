@@ -7,6 +7,7 @@ from gpuid.workflows.fmri_group_results import GroupAnalysis
 from gpuid.workflows.md import FrameAnalysis
 from gpuid.workflows.md_series import FrameStudy, SeriesAnalysis
 from gpuid.workflows.pipeline import analyze
+from gpuid.workflows.prediction import Prediction, predict
 from gpuid.workflows.sections import Study
 from gpuid.workflows.single_cell import CellAnalysis, CellStudy
 
@@ -17,10 +18,12 @@ __all__ = [
     "FrameAnalysis",
     "FrameStudy",
     "GroupAnalysis",
+    "Prediction",
     "SeriesAnalysis",
     "Study",
     "VoxelAnalysis",
     "VoxelStudy",
     "analyze",
     "analyze_group",
+    "predict",
 ]

@@ -30,6 +30,7 @@ from gpuid.segmentation.result import HidalgoResult
 from gpuid.workflows import common_sections, report
 from gpuid.workflows.csv_files import write_csv
 from gpuid.workflows.folder import MANIFEST, replacing
+from gpuid.workflows.predictor import write_predictor
 from gpuid.workflows.sections import Picture, Section, Study
 from gpuid.workflows.variables import comparison_section, stems
 from gpuid.workflows.weights import free_energy_section, free_energy_table
@@ -79,7 +80,7 @@ class Analysis:
     # Patterns for the files that this class adds to those of its parent.
     outputs: ClassVar[tuple[str, ...]] = (
         *("result.npz", MANIFEST, "report.html", "regions.csv", "compare_*.csv", "compare_*.png"),
-        *("plot_*.png", "free_energies.csv", *common_sections.OUTPUTS),
+        *("plot_*.png", "free_energies.csv", "predictor.npz", *common_sections.OUTPUTS),
     )
 
     @classmethod
@@ -175,13 +176,23 @@ class Analysis:
         """One row per point: what it is, its region and how probable that is, and its local d."""
         return require("pandas", "tables").DataFrame(self._point_columns())
 
-    def write(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
+    def write(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        predictor: bool | None = None,
+    ) -> list[Path]:
         """Write the result, tables, figures and report.html, and return their paths.
 
         They replace an earlier run's all at once, so after any fault the folder is as it was.
+        ``predictor`` says whether to store the fitted rows, which `predict` needs. By default
+        they are stored if they take at most 1 GiB.
         """
         folder = Path(folder).expanduser()
         with replacing(folder, Analysis.all_outputs(), overwrite) as staging:
+            with self._listening():
+                write_predictor(staging, self.features, self.result, self.neighbors, predictor)
             self._write_files(staging)
             replace(self.result, notes=self.notes).save(staging / "result.npz")
             names = [*sorted(path.name for path in staging.iterdir()), MANIFEST]

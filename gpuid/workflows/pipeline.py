@@ -12,7 +12,9 @@ from gpuid.backend import Device
 from gpuid.dimension import gride, twonn
 from gpuid.explain.stability import check_stability
 from gpuid.io import Features
+from gpuid.io.features import Recipe
 from gpuid.io.tables.annotated import is_anndata, read_anndata
+from gpuid.io.tables.columns import n_unnamed
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.options import (
     Cluster,
@@ -102,7 +104,7 @@ def analyze(
         trajectory_lengths = (
             lengths_of(features) if trajectory_lengths is None else trajectory_lengths
         )
-        features = _as_features(features)
+        features = as_features(features)
     given = {"metric": metric, "period": period, "exclude_window": exclude_window}
     given |= {"trajectory_lengths": trajectory_lengths, "positions": positions}
     given |= {"representatives": representatives}
@@ -146,16 +148,18 @@ def analyze(
     )  # fmt: skip
 
 
-def _as_features(data: Data) -> Features:
+def as_features(data: Data) -> Features:
+    """An array, a data frame or a list of arrays, as if it had been read."""
     X, lengths = as_rows(data), lengths_of(data)
     names = tuple(map(str, getattr(data, "columns", range(X.shape[1]))))
+    recipe = Recipe(width=n_unnamed(names, names))
     if lengths is None:
-        return Features(X, names, {"row": np.arange(len(X))}, {}, ())
+        return Features(X, names, {"row": np.arange(len(X))}, {}, (), recipe=recipe)
     rows = {
         "trajectory": np.repeat(np.arange(len(lengths)), lengths),
         "row": np.concatenate([np.arange(length) for length in lengths]),
     }
-    return Features(X, names, rows, {}, ())
+    return Features(X, names, rows, {}, (), recipe=recipe)
 
 
 def _test(neighbors: DistinctNeighbors, result: HidalgoResult) -> HomogeneityResult | None:

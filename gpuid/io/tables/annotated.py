@@ -13,8 +13,8 @@ import numpy as np
 from gpuid._extras import require
 from gpuid._validation import as_array, check_shape, row_pieces
 from gpuid.backend import CPU, memory, to_host
-from gpuid.io.features import Features, as_list, listing
-from gpuid.io.tables.columns import Columns, choose, spread, unique_names
+from gpuid.io.features import Features, Recipe, as_list, listing
+from gpuid.io.tables.columns import Columns, choose, n_unnamed, spread, unique_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -97,12 +97,16 @@ def read_anndata(
     notes = [f"Read {len(X):,} rows of {len(chosen):,} features from {representation}."]
     if key is None and any(choices.values()):
         notes.append(f"The data also has {offer}.")
-    if standardize:
-        X = X / spread(X).astype(np.result_type(np.float32, X.dtype))
+    scale = spread(X).astype(np.result_type(np.float32, X.dtype)) if standardize else None
+    if scale is not None:
+        X = X / scale
         notes.append("Each feature is scaled to variance 1.")
     rows = {"obs_name": obs.index.to_numpy(object)}
     rows |= {str(name): _values(column) for name, column in obs.items()}
-    return CellFeatures(X, tuple(chosen), rows, {}, tuple(notes), data, representation)
+    recipe = Recipe("AnnData", {"obsm": obsm, "layer": layer}, scale, n_unnamed(names, chosen))
+    return CellFeatures(
+        X, tuple(chosen), rows, {}, tuple(notes), data, representation, recipe=recipe
+    )
 
 
 @contextmanager

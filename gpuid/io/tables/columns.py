@@ -172,6 +172,12 @@ def _matches(names: Sequence[str], item: str | int) -> Sequence[str]:
     return [name for name in names if fnmatchcase(name, text)]
 
 
+def n_unnamed(names: Sequence[str], chosen: Sequence[str]) -> int | None:
+    """How many columns are named by their position, if the chosen ones are."""
+    unnamed = {name for position, name in enumerate(names) if name == str(position)}
+    return len(unnamed) if unnamed.issuperset(chosen) else None
+
+
 def unique_names(names: Iterable[str]) -> list[str]:
     """Column names with none twice. A column with no name takes its position, counted from 0."""
     unique: dict[str, None] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from gpuid._validation import check_integer
 from gpuid.backend import CPU, memory
 from gpuid.backend.threads import run_ranges
-from gpuid.io.features import Features, as_list, listing
+from gpuid.io.features import Features, Recipe, as_list, listing
 from gpuid.io.tables.binary import BESIDE
 from gpuid.io.tables.columns import (
     STEPS,
@@ -19,6 +19,7 @@ from gpuid.io.tables.columns import (
     Roles,
     choose,
     find_roles,
+    n_unnamed,
     spread,
     unequal_scales,
 )
@@ -98,14 +99,18 @@ def read_table(
     notes = [note for table in tables for note in table.notes]
     if others := _left_out(roles, chosen):
         notes.insert(0, f"Columns that are not features: {others}.")
+    options: dict[str, object] = {"key": key, "decimal": decimal, "encoding": encoding}
     if transpose:
-        return _transposed(X, chosen, standardize, notes)
+        points = {"columns": None if columns is None else chosen, "drop": choose([*roles], drop)}
+        options = options | points | {"transpose": True, "standardize": standardize or None}
+        return _transposed(X, chosen, standardize, notes, Recipe("tables", options, None, len(X)))
     notes.insert(0, f"Read {len(X):,} rows of {len(chosen):,} features: {listing(chosen)}.")
 
     search: dict[str, object] = {}
     periods = np.array([first.periods.get(name, np.inf) for name in chosen])
-    if standardize:
-        X = X / np.where(np.isinf(periods), spread(X), 1)
+    scale = np.where(np.isinf(periods), spread(X), 1) if standardize else None
+    if scale is not None:
+        X = X / scale
         notes.append("Each feature is scaled to variance 1.")
     elif first.matrix is None:
         notes += unequal_scales(X, chosen)
@@ -137,6 +142,7 @@ def read_table(
         kept=kept,
         typed=typed,
         periods=first.periods,
+        recipe=Recipe("tables", options, scale, n_unnamed(list(roles), chosen)),
     )
 
 
@@ -212,13 +218,15 @@ def _complete_rows(table: Table, chosen: Sequence[str], drop_missing: bool) -> T
     )
 
 
-def _transposed(X: np.ndarray, names: list[str], standardize: bool, notes: list[str]) -> Features:
+def _transposed(
+    X: np.ndarray, names: list[str], standardize: bool, notes: list[str], recipe: Recipe
+) -> Features:
     notes = [f"Read {len(names):,} columns as points, of {len(X):,} values each.", *notes]
     if standardize:
         X = (X - X.mean(axis=0, dtype=np.float64)) / spread(X)
         notes.append("Each series is scaled to mean 0 and variance 1.")
     rows = {"row": np.arange(len(names)), "name": np.array(names, dtype=object)}
-    return Features(X.T, tuple(map(str, range(len(X)))), rows, {}, tuple(notes))
+    return Features(X.T, tuple(map(str, range(len(X)))), rows, {}, tuple(notes), recipe=recipe)
 
 
 def _places(

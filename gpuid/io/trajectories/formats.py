@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -188,6 +189,19 @@ def load_topology(top: Source | mdtraj.Topology) -> mdtraj.Topology:
         raise ValueError(f"{source} is not a topology that can be read ({error})") from error
 
 
+def needs_topology(source: Source) -> bool:
+    return isinstance(source, Path) and suffix_of(source) not in _WITH_TOPOLOGY
+
+
+def topology_file(top: object) -> tuple[str, str] | None:
+    """The path and the SHA-256 of a topology, if it is one file."""
+    path, *others = as_list(top)
+    if others or not (isinstance(path, Path) and path.is_file()):
+        return None
+    with path.open("rb") as file:
+        return str(path.absolute()), hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _file_runs(path: Path, topology: mdtraj.Topology | None) -> list[Run]:
     suffix = suffix_of(path)
     if topology is None and suffix not in _WITH_TOPOLOGY:
@@ -230,8 +244,7 @@ def open_runs(
 def open_structure(structure: Source, fallback: mdtraj.Topology) -> Run:
     """A structure with its own topology, or with ``fallback`` if its format holds none."""
     (item,) = as_list(structure)
-    is_bare = isinstance(item, Path) and suffix_of(item) not in _WITH_TOPOLOGY
-    return open_runs(item, fallback if is_bare else None)[0]
+    return open_runs(item, fallback if needs_topology(item) else None)[0]
 
 
 def first_frame(run: Run) -> Frames:

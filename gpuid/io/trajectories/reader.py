@@ -11,10 +11,16 @@ from numpy.typing import ArrayLike
 
 from gpuid._messages import note, progress_bar
 from gpuid.backend import CPU, memory
-from gpuid.io.features import Features, as_list, keeps_notes, listing
+from gpuid.io.features import Features, Recipe, as_list, keeps_notes, listing
 from gpuid.io.tables.restarts import latest_copies
 from gpuid.io.trajectories import universes
-from gpuid.io.trajectories.formats import Source, first_frame, load_topology, open_runs
+from gpuid.io.trajectories.formats import (
+    Source,
+    first_frame,
+    load_topology,
+    open_runs,
+    topology_file,
+)
 from gpuid.io.trajectories.frames import Frames, RenumberedRun, Run, chunk_size
 from gpuid.io.trajectories.measures import FEATURES, FeatureKind, Measure, measure_of
 from gpuid.io.trajectories.molecules import Solute
@@ -141,9 +147,12 @@ def read_trajectories(
     if main.is_periodic:
         search.update(metric="periodic", period=2 * np.pi)
     read = f"Read {len(X):,} frames of {len(main.names):,} features: {listing(main.names, 4)}."
+    cutoff = float(contact_cutoff) if contact_cutoff and features == "contacts" else None
+    options = {"features": features, "select": select, "contact_cutoff": cutoff}
+    recipe = Recipe("trajectories", options, topology=topology_file(top))
     return FrameFeatures(
         X, main.names, rows, search, (read,), unit, tuple(runs), run_of_row, solute, main.residues,
-        contact_cutoff, n_contacts, kept=None if kept.all() else kept,
+        contact_cutoff, n_contacts, kept=None if kept.all() else kept, recipe=recipe,
     )  # fmt: skip
 
 
