@@ -185,6 +185,7 @@ def test_without_matplotlib_the_tables_are_still_written(here, capfd, monkeypatc
     assert facts["files"] == [
         "feature_ranking.csv",
         "points.csv",
+        "predictor.npz",
         "regions.csv",
         "result.npz",
         "summary.json",

@@ -61,4 +61,4 @@ def test_a_first_call_compiles_little_in_turn(host_gpu, shape):
 
 def test_a_call_seldom_captures_or_waits(host_gpu):
     counts = first_call("hidalgo", "peptide").counts
-    assert 0 < counts["captures"] <= 6 and 0 < counts["synchronisations"] <= 140
+    assert 0 < counts["captures"] <= 6 and 0 < counts["synchronisations"] <= 142

@@ -113,10 +113,10 @@ def _named(
 ) -> dict[str, ArrayLike]:
     """Columns by their names, or values, with one for each row of the features."""
     if isinstance(given, Mapping):
-        return {name: features.of_kept_rows(values, name) for name, values in given.items()}
+        return {name: features.of_kept_rows(to_host(own), name) for name, own in given.items()}
     names = [given] if isinstance(given, str) else given
     if not (isinstance(names, list | tuple) and names and isinstance(names[0], str)):
-        return {keyword: features.of_kept_rows(given, keyword)}  # type: ignore[arg-type]
+        return {keyword: features.of_kept_rows(to_host(given), keyword)}
     for name in set(map(str, names)).intersection(features.columns):
         raise ValueError(
             f"{name!r} is one of the features: read the table with drop={name!r}, or take the "
