@@ -116,6 +116,12 @@ def test_a_bias_is_never_passed_over(here, capfd):
     assert shares[1] == pytest.approx(0.1, 0.02) and facts["settings"]["n_features"] == X.shape[1]
 
 
+def test_a_bias_is_known_in_rows_that_are_no_frames():
+    with pytest.warns(gpuid.GpuidWarning, match="was biased"):
+        assert np.isnan(gpuid.analyze(X, 2, compare={"opes.bias": BIAS}).result.p).all()
+    assert gpuid.analyze(pd.DataFrame(X).add_suffix(".bias"), 2).reweighting is None
+
+
 def test_a_trajectory_takes_its_bias_from_a_file(here, capfd):
     pytest.importorskip("mdtraj")
     trajectory, folded, _, _ = samples.folding()

@@ -131,7 +131,11 @@ def analyze(
     with recording() as said:
         reweighting = find_reweighting(features, variables, weights, bias, temperature)
         result, neighbors = segment(X, options)
-        result = reweighting.applied_to(result) if reweighting else result
+        if reweighting:  # the search may have found the rows to be frames
+            reweighting = replace(
+                reweighting, are_frames=reweighting.are_frames or neighbors.are_frames
+            )
+            result = reweighting.applied_to(result)
         row_weights = reweighting.weights if reweighting else None
         comparisons = compare_all(result, features, variables, labelled, row_weights)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search

@@ -37,7 +37,10 @@ def find_reweighting(
     n, lengths = len(features.X), features.search.get("trajectory_lengths")
     are_frames = features.search.get("exclude_window") == "auto"
     columns = {**features.rows, **variables}
-    held = _biases({**columns, **_named_like_biases(features)}) if are_frames else []
+    if are_frames or "time" in (*columns, *features.columns):
+        held = _biases({**columns, **_named_like_biases(features)})
+    else:  # where a feature such as "layer.bias" is no energy
+        held = _biases({name: own for name, own in columns.items() if is_bias_energy(name)})
     if weights is not None:
         ((name, values),) = _named(features, columns, weights, "weights").items()
         found, how = checked_weights(values, n, name), name
