@@ -118,7 +118,9 @@ def test_a_bias_is_never_passed_over(here, capfd):
 
 def test_a_bias_is_known_in_rows_that_are_no_frames():
     with pytest.warns(gpuid.GpuidWarning, match="was biased"):
-        assert np.isnan(gpuid.analyze(X, 2, compare={"opes.bias": BIAS}).result.p).all()
+        raw = gpuid.analyze(X, 2, compare={"opes.bias": BIAS, "state": STATE})
+    assert np.isnan(raw.result.p).all() and "share" not in raw.comparisons["state"].table
+    assert "as sampled" in gpuid.plots.comparison(raw.comparisons["state"]).get_ylabel()
     assert gpuid.analyze(pd.DataFrame(X).add_suffix(".bias"), 2).reweighting is None
 
 
@@ -146,6 +148,7 @@ def test_a_trajectory_takes_its_bias_from_a_file(here, capfd):
         ({"weights": np.full(600, "a")}, "must hold numbers"),
         ({"weights": "0"}, "one of the features"),
         ({"weights": "w"}, "no column is named"),
+        ({"weights": "m.bias", "compare": {"m.bias": -BIAS}}, "is an energy"),
         ({"bias": BIAS}, "--temperature"),
         ({"bias": BIAS, "temperature": -1}, "must be positive"),
         ({"temperature": 300}, "goes with a bias"),

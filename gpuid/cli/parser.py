@@ -136,6 +136,8 @@ def _add_prediction(parser: argparse.ArgumentParser) -> None:
     add("--timestep", type=float, metavar="PS", help="the time between saved frames, for DCD")
     add("--drop-missing", action="store_true", help="leave out rows in which a feature is missing")
     add("--key", metavar="NAME", help="the array in a .npz, HDF5 or Parquet file")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="where the numbers do not show it")
+    add("--encoding", metavar="NAME", help="of text (default: the fit's)")
     add_general(parser)
 
 

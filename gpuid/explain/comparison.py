@@ -1,6 +1,6 @@
 """Compare regions by a variable that played no part in finding them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -41,6 +41,8 @@ class Comparison:
     edges, counts
         For a number, its histogram: the edges of the bins, and a row of counts for each row of the
         table. Far outliers lie beyond the edges.
+    is_biased : bool
+        Whether the rows are those of a biased run without weights: see `as_sampled`.
     """
 
     name: str
@@ -51,6 +53,12 @@ class Comparison:
     n_regions: int
     edges: np.ndarray | None = None
     counts: np.ndarray | None = None
+    is_biased: bool = False
+
+    def as_sampled(self) -> "Comparison":
+        """The same, marked as that of a biased run which was not reweighted."""
+        table = {key + "_as_sampled" * (key == "share"): own for key, own in self.table.items()}
+        return replace(self, table=table, is_biased=True)
 
     def to_pandas(self) -> "pd.DataFrame":
         return require("pandas", "tables").DataFrame(self.table)
@@ -58,7 +66,8 @@ class Comparison:
     def summary(self) -> str:
         measure = "Cramér's V" if self.categorical else "η"
         missing = f" ({self.n_missing:,} rows left out)" if self.n_missing else ""
-        text = f"{self.name} by region: {measure} = {self.effect:.2f}{missing}"
+        how = ", as sampled" * self.is_biased
+        text = f"{self.name} by region{how}: {measure} = {self.effect:.2f}{missing}"
         if self.categorical:
             n_present = len(np.unique(self.table["region"]))
             n_values = len(self.table["n"]) // n_present

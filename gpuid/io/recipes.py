@@ -14,7 +14,7 @@ from gpuid.io.trajectories.formats import needs_topology, topology_file
 
 # By reader, the keywords that say how to open new files, and leave the features as they are.
 _OPENING = {
-    "tables": ("stride", "drop_missing", "key"),
+    "tables": ("stride", "drop_missing", "key", "decimal", "encoding"),
     "trajectories": ("top", "stride", "timestep"),
     "AnnData": (),
 }

@@ -26,14 +26,13 @@ def comparison(compared: Comparison, ax: Axes | None = None) -> Axes:
         _stacked_shares(ax, compared, present)
         return ax
     shades, sizes = colours(compared.n_regions)[present], compared.table["n"]
-    sizes, is_weighted = compared.table.get("weight", sizes), "weight" in compared.table
+    sizes = compared.table.get("weight", sizes)
     for shares, shade in zip(compared.counts / sizes[:, None], shades, strict=True):
         ax.stairs(shares, compared.edges, fill=True, color=shade, alpha=0.35)
         ax.stairs(shares, compared.edges, color=shade)
     n_beyond = sizes.sum() - compared.counts.sum()
     beyond = f" ({n_beyond:,.0f} far values are not shown)" if n_beyond >= 1 else ""
-    ax.set(xlabel=plain(compared.name) + beyond)
-    ax.set_ylabel("reweighted " * is_weighted + "share of the region")
+    ax.set(xlabel=plain(compared.name) + beyond, ylabel=_share_label(compared))
     legend(ax, list(map(str, present)), shades, "region")
     return ax
 
@@ -74,9 +73,14 @@ def stability(checked: Stability, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _share_label(compared: Comparison) -> str:
+    how = ", as sampled" * compared.is_biased + ", reweighted" * ("weight" in compared.table)
+    return f"share of the region{how}"
+
+
 def _stacked_shares(ax: Axes, compared: Comparison, present: np.ndarray) -> None:
     counts = compared.table.get("weight", compared.table["n"]).reshape(len(present), -1)
-    shares = compared.table["share"].reshape(counts.shape)
+    shares = counts / counts.sum(axis=1, keepdims=True)
     kept = np.sort(np.argsort(-counts.sum(axis=0), kind="stable")[:_MOST_CATEGORIES])
     labels = [plain(value, 24) for value in compared.table["value"][kept]]
     shares = shares[:, kept]
@@ -87,7 +91,7 @@ def _stacked_shares(ax: Axes, compared: Comparison, present: np.ndarray) -> None
         labels, shades = [*labels, "others"], [*shades, "0.8"]
     for share, top, shade in zip(shares.T, shares.cumsum(axis=1).T, shades, strict=True):
         ax.bar(present, share, bottom=top - share, color=shade, edgecolor="white")
-    ax.set(ylabel="share of the region", ylim=(0, 1))
+    ax.set(ylabel=_share_label(compared), ylim=(0, 1))
     ax.set_xticks(present, map(str, present))
     ax.set_xlabel("region, by rising dimension")
     legend(ax, labels[::-1], shades[::-1], plain(compared.name, 24))

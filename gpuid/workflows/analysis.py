@@ -257,7 +257,7 @@ class Analysis:
         if self.reweighting and self.free_energies:
             yield free_energy_section(self.reweighting, self.free_energies)
         yield comparison_section(
-            self.result, self.comparisons, self.variables, planes, self.weights
+            self.result, self.comparisons, self.variables, planes, self.reweighting
         )
         has_columns = (self.neighbors.n_features or 0) > 1
         if self.ranks_features and has_columns and (~self.result.empty).sum() > 1:

@@ -136,8 +136,7 @@ def analyze(
                 reweighting, are_frames=reweighting.are_frames or neighbors.are_frames
             )
             result = reweighting.applied_to(result)
-        row_weights = reweighting.weights if reweighting else None
-        comparisons = compare_all(result, features, variables, labelled, row_weights)
+        comparisons = compare_all(result, features, variables, labelled, reweighting)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search
         whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, result)
         reruns = None

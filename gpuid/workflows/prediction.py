@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -108,6 +108,8 @@ def predict(
     timestep: float | None = None,
     drop_missing: bool | None = None,
     key: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
     device: Device = "auto",
     progress: bool | None = None,
 ) -> Prediction:
@@ -121,8 +123,9 @@ def predict(
         Files, trajectories or AnnData, which are read as the fitted ones were. Or rows that have
         been read: `Features` or a data frame, whose columns go by name, or an array of the
         features before any ``standardize``.
-    top, stride, timestep, drop_missing, key
-        As in the readers, for the new files. The topology is by default that of the fit.
+    top, stride, timestep, drop_missing, key, decimal, encoding
+        As in the readers, for the new files. The topology and the last three are by default
+        those of the fit.
     device, progress
         As in `knn`.
 
@@ -143,7 +146,7 @@ def predict(
             f"got {type(results).__name__}"
         )
     given = {"top": top, "stride": stride, "timestep": timestep}
-    given |= {"drop_missing": drop_missing, "key": key}
+    given |= {"drop_missing": drop_missing, "key": key, "decimal": decimal, "encoding": encoding}
     given = {name: value for name, value in given.items() if value is not None}
     if needs_reading(data):
         data = read_alike(fitted.recipe, fitted.columns, data, given)

@@ -12,6 +12,7 @@ from gpuid import plots
 from gpuid._validation import known_values
 from gpuid.backend import to_host
 from gpuid.explain.comparison import Comparison, compare_regions
+from gpuid.explain.reweighting import Reweighting
 from gpuid.io import Features
 from gpuid.io.tables.columns import unique_names, why_not_a_feature
 from gpuid.segmentation.result import HidalgoResult
@@ -46,22 +47,37 @@ def compare_all(
     features: Features,
     variables: Mapping[str, ArrayLike],
     labelled: Container[str],
-    weights: np.ndarray | None,
+    reweighting: Reweighting | None,
 ) -> dict[str, Comparison]:
     period = result.settings["period"]
     own = period if isinstance(period, list) else [period] * len(features.columns)
     periods = {**dict(zip(features.columns, own, strict=True)), **features.periods}
     return {
-        name: compare_regions(
+        name: _compared(
             result,
             values,
             name,
+            reweighting,
             categorical=name in labelled or _holds_labels(features, name, values) or None,
             period=periods.get(name),
-            weights=weights,
         )
         for name, values in variables.items()
     }
+
+
+def _compared(
+    result: HidalgoResult,
+    values: ArrayLike,
+    name: str,
+    reweighting: Reweighting | None,
+    categorical: bool | None,
+    period: float | None = None,
+) -> Comparison:
+    weights = reweighting.weights if reweighting else None
+    found = compare_regions(
+        result, values, name, categorical=categorical, period=period, weights=weights
+    )
+    return found.as_sampled() if reweighting and weights is None else found
 
 
 def _holds_labels(features: Features, name: str, values: ArrayLike) -> bool:
@@ -103,7 +119,7 @@ def comparison_section(
     comparisons: Mapping[str, Comparison],
     variables: Mapping[str, ArrayLike],
     planes: list[Picture],
-    weights: np.ndarray | None = None,
+    reweighting: Reweighting | None = None,
 ) -> Section:
     lines, sheets, pictures = [], [], []
     if numbers := [compared for compared in comparisons.values() if not compared.categorical]:
@@ -120,9 +136,7 @@ def comparison_section(
         if compared.categorical:
             sheets.append(Sheet(None, f"{name}, by region", _counts(compared), _CRAMER))
         elif _might_be_labels(to_host(variables[name])):
-            by_value = compare_regions(
-                result, variables[name], name, categorical=True, weights=weights
-            )
+            by_value = _compared(result, variables[name], name, reweighting, categorical=True)
             sheets.append(Sheet(f"{stem}-by-value", None, by_value.table))
             lines.append(
                 f"If the numbers in {name} are labels, Cramér's V is {by_value.effect:.2f}: "

@@ -43,7 +43,9 @@ def find_reweighting(
         held = _biases({name: own for name, own in columns.items() if is_bias_energy(name)})
     if weights is not None:
         ((name, values),) = _named(features, columns, weights, "weights").items()
-        found, how = checked_weights(values, n, name), name
+        if is_bias_energy(name):
+            raise ValueError(f"{name!r} is an energy: give it as --bias, with --temperature")
+        found, how = checked_weights(values, n, name), "the given weights"
     elif bias is not None:
         assert temperature
         terms = _named(features, columns, bias, "bias")
