@@ -139,6 +139,8 @@ def free_energy_table(
     """A row for each region, and for each value of the compared variables that have few."""
     states: list[tuple[str, np.ndarray, Regions]] = [("region", np.arange(result.K), result)]
     for name, compared in comparisons.items():
+        if name == "system":  # whose weights stand in no relation to each other
+            continue
         if compared.categorical and len(set(compared.table["value"])) <= _MOST_STATES:
             values, known = known_values(variables[name], len(result.labels), name)
             labels = np.full(len(values), -1)
