@@ -130,3 +130,16 @@ def test_every_mutant_of_chignolin_has_its_distances(real_data):
     for pair in combinations(runs, 2):
         both = read_trajectories(pair)
         np.testing.assert_allclose(both.X, np.tile(read_trajectories(run).X, (2, 1)), atol=1e-5)
+
+
+def test_a_biased_mutant_gets_no_raw_shares_and_is_predicted_after_its_wild_type():
+    wild, folded, _, _ = samples.folding(400)
+    frames = read_trajectories([wild, mutated(samples.folding(400, seed=1)[0], 2)])
+    bias = -5.0 * np.r_[folded, 0 * folded]
+    with pytest.warns(gpuid.GpuidWarning, match="was biased"):
+        assert "systems" not in gpuid.analyze(frames, 2, compare={"m.bias": bias}).to_dict()
+    analysis = gpuid.analyze(frames, 2, bias=bias, temperature=300)
+    shares = np.sort(np.reshape(analysis.to_dict()["systems"]["share"], (2, 2)))
+    np.testing.assert_allclose(shares, [[0.12, 0.88], [0.5, 0.5]], atol=0.01)
+    found = gpuid.predict(analysis, [wild[:1], mutated(wild, 2)])
+    np.testing.assert_array_equal(found.labels[1:], analysis.result.labels[:400])

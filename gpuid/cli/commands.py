@@ -16,6 +16,7 @@ from gpuid._messages import recording
 from gpuid.backend import CUDA, devices, select_backend, to_host
 from gpuid.cli import known_groups
 from gpuid.cli.readers import Options, read_inputs, read_variables, study_names, take_study
+from gpuid.cli.weights import read_weights
 from gpuid.io import Features
 from gpuid.neighbors import distinct_neighbors
 from gpuid.neighbors.engines.blocks import choose_engine, faiss_obstacle
@@ -32,6 +33,7 @@ def hidalgo(options: Options) -> Outcome:
     out, overwrite = options.pop("out"), options.pop("overwrite", False)
     wanted = {option: options.pop(option, []) for option in ("compare", "compare_labels")}
     everything = [what for listed in wanted.values() for what in listed]
+    everything += [*options.get("weights", ()), *options.get("bias", ())]
     files = [Path(what) for what in everything if Path(what).is_file()]
     if files and options.get("sort_series"):
         raise ValueError(f"--sort-series would not sort {files[0]}: put its columns in the table")
@@ -44,10 +46,12 @@ def hidalgo(options: Options) -> Outcome:
     for option, listed in wanted.items():
         options[option], periods = read_variables(listed, features)
         features = replace(features, periods={**features.periods, **periods})
+    read_weights(options, features)
     if "checkpoint" in options and options["checkpoint"].resolve().is_relative_to(out.resolve()):
         options["checkpoint"].parent.mkdir(parents=True, exist_ok=True)
     _log.info("Finding neighbours and regions.")
-    return _deliver(gpuid.analyze(features, study=study, **options), out, overwrite)
+    predictor = options.pop("predictor", None)
+    return _deliver(gpuid.analyze(features, study=study, **options), out, overwrite, predictor)
 
 
 def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> None:
@@ -64,11 +68,15 @@ def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> No
     check_folder(out, outputs, overwrite)
 
 
-def _deliver(analysis: "Analysis", out: Path | None, overwrite: bool) -> Outcome:
+def _deliver(
+    analysis: "Analysis", out: Path | None, overwrite: bool, predictor: bool | None = None
+) -> Outcome:
     if out is None:
         return analysis.summary(), analysis.to_dict()
     try:
-        names = [path.name for path in analysis.write(out, overwrite=overwrite)]
+        names = [
+            path.name for path in analysis.write(out, overwrite=overwrite, predictor=predictor)
+        ]
     except (Exception, KeyboardInterrupt):
         _rescue(analysis, out)
         raise

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from gpuid import __version__
 from gpuid.cli import images, tables, trajectories
-from gpuid.cli.options import add_general, add_output, add_search, add_segmentation
+from gpuid.cli.options import add_general, add_output, add_search, add_segmentation, add_weights
 
 # The first to claim a file reads it.
 KINDS = (trajectories.KIND, images.KIND, tables.ANNDATA, tables.KIND)
@@ -62,6 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add_segmentation(hidalgo)
     _add_explanation(hidalgo)
+    add_weights(hidalgo)
     for kind in KINDS:
         kind.add_study_options(hidalgo)
     twonn = command(
@@ -78,6 +79,10 @@ def build_parser() -> argparse.ArgumentParser:
         add_general(reader)
     for kind in KINDS:
         kind.add_commands(command)
+    purpose = "label new frames or rows by an earlier folder of results"
+    _add_prediction(
+        command("predict", purpose, "gpuid.cli.prediction:run", "RESULTS INPUT... -o OUT")
+    )
     demo = command("demo", "segment five clouds of known dimension", "gpuid.cli.commands:demo")
     add_output(demo, required=False)
     add_general(demo)
@@ -114,6 +119,26 @@ def _add_explanation(parser: argparse.ArgumentParser) -> None:
         help="rerun on halves, with strides and other windows, and say how far the answer moves",
     )
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
+    add(
+        "--predictor",
+        action=argparse.BooleanOptionalAction,
+        help="store the fitted rows, for gpuid predict (default: if they take at most 1 GiB)",
+    )
+
+
+def _add_prediction(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", type=Path, metavar="RESULTS", help="a folder that gpuid hidalgo wrote")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="read as the fitted inputs were")
+    add_output(parser, required=True)
+    add("--top", type=Path, action="append", metavar="FILE", help="default: the fit's topology")
+    add("--stride", type=int, metavar="N", help="take every Nth frame or row")
+    add("--timestep", type=float, metavar="PS", help="the time between saved frames, for DCD")
+    add("--drop-missing", action="store_true", help="leave out rows in which a feature is missing")
+    add("--key", metavar="NAME", help="the array in a .npz, HDF5 or Parquet file")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="where the numbers do not show it")
+    add("--encoding", metavar="NAME", help="of text (default: the fit's)")
+    add_general(parser)
 
 
 def _add_dimension(parser: argparse.ArgumentParser) -> None:

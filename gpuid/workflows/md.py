@@ -41,7 +41,7 @@ class FrameAnalysis(SeriesAnalysis):
     @cached_property
     def maps(self) -> structures.StructureMaps:
         """Each region's contact map and fluctuations."""
-        return structures.structure_maps(self.result, self.features)
+        return structures.structure_maps(self.result, self.features, self.weights)
 
     @cached_property
     def residue_ranking(self) -> dict[str, np.ndarray]:
@@ -80,8 +80,9 @@ class FrameAnalysis(SeriesAnalysis):
 
     def _sections(self) -> Iterator[Section]:
         *first, fit = super()._sections()
-        if "system" in self.features.rows:
-            yield md_systems.section(self.features.rows["system"], to_host(self.result.labels))
+        if "system" in self.features.rows and (self.weights is not None or not self.reweighting):
+            labels = to_host(self.result.labels)
+            yield md_systems.section(self.features.rows["system"], labels, self.weights)
         yield from (*first, self._structure_section(), fit)
 
     def _structure_section(self) -> Section:

@@ -12,7 +12,9 @@ from gpuid.backend import Device
 from gpuid.dimension import gride, twonn
 from gpuid.explain.stability import check_stability
 from gpuid.io import Features
+from gpuid.io.features import Recipe
 from gpuid.io.tables.annotated import is_anndata, read_anndata
+from gpuid.io.tables.columns import n_unnamed
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.options import (
     Cluster,
@@ -32,6 +34,7 @@ from gpuid.workflows.analysis import Analysis
 from gpuid.workflows.known_groups import compare_categories
 from gpuid.workflows.sections import Study
 from gpuid.workflows.variables import Pairs, Variables, checked_pairs, compare_all, gather
+from gpuid.workflows.weights import Bias, Weights, find_reweighting
 
 
 def analyze(
@@ -43,6 +46,9 @@ def analyze(
     plot: Pairs = (),
     stability: bool = False,
     study: Study | None = None,
+    weights: Weights = None,
+    bias: Bias = None,
+    temperature: float | None = None,
     model: ModelName = "potts",
     q: int | None = None,
     zeta: float | None = None,
@@ -85,6 +91,12 @@ def analyze(
         the labels move. Together the reruns cover the rows up to about four times.
     study
         The options that only one kind of input has, as a `Study` of `gpuid.workflows`.
+    weights
+        For a biased run: a name from ``features.rows``, or one weight per row. Shares, free
+        energies and histograms are reweighted. The regions and their dimensions are not.
+    bias, temperature
+        In place of ``weights``: the bias V in kJ/mol, and the temperature in kelvin, which give
+        the weights exp(V / kT). A list of names is added up.
     model, ..., checkpoint
         As in `hidalgo`. Those that are not None override the reader's ``features.search``.
     """
@@ -94,7 +106,7 @@ def analyze(
         trajectory_lengths = (
             lengths_of(features) if trajectory_lengths is None else trajectory_lengths
         )
-        features = _as_features(features)
+        features = as_features(features)
     given = {"metric": metric, "period": period, "exclude_window": exclude_window}
     given |= {"trajectory_lengths": trajectory_lengths, "positions": positions}
     given |= {"representatives": representatives}
@@ -119,33 +131,41 @@ def analyze(
     # As distances, a sparse matrix is a graph, whose gaps are no zeros.
     X = features.X.tocsr() if isinstance(features.X, SparseRows) else features.X
     with recording() as said:
+        reweighting = find_reweighting(features, variables, weights, bias, temperature)
         result, neighbors = segment(X, options)
-        comparisons = compare_all(result, features, variables, labelled)
+        if reweighting:  # the search may have found the rows to be frames
+            reweighting = replace(
+                reweighting, are_frames=reweighting.are_frames or neighbors.are_frames
+            )
+            result = reweighting.applied_to(result)
+        comparisons = compare_all(result, features, variables, labelled, reweighting)
         depth = neighbors.indices.shape[1]  # any deeper would be a second search
         whole = twonn(neighbors), gride(neighbors, max_neighbors=depth), _test(neighbors, result)
         dimensions = compare_categories(result, neighbors, comparisons, variables)
         reruns = None
         if stability and not result.settings["interrupted"]:
             volumes = not kind.ranks_features
-            reruns = check_stability(X, options, result, neighbors, volumes)
+            reruns = check_stability(X, options, result, neighbors, volumes, reweighting)
     notes = list(dict.fromkeys([*features.notes, *result.notes, *said]))
     result = replace(result, notes=tuple(notes))
     return kind(
         features, result, comparisons, *whole, neighbors, study, variables, pairs, reruns, notes,
-        dimensions=dimensions,
+        dimensions=dimensions, reweighting=reweighting,
     )  # fmt: skip
 
 
-def _as_features(data: Data) -> Features:
+def as_features(data: Data) -> Features:
+    """An array, a data frame or a list of arrays, as if it had been read."""
     X, lengths = as_rows(data), lengths_of(data)
     names = tuple(map(str, getattr(data, "columns", range(X.shape[1]))))
+    recipe = Recipe(width=n_unnamed(names, names))
     if lengths is None:
-        return Features(X, names, {"row": np.arange(len(X))}, {}, ())
+        return Features(X, names, {"row": np.arange(len(X))}, {}, (), recipe=recipe)
     rows = {
         "trajectory": np.repeat(np.arange(len(lengths)), lengths),
         "row": np.concatenate([np.arange(length) for length in lengths]),
     }
-    return Features(X, names, rows, {}, ())
+    return Features(X, names, rows, {}, (), recipe=recipe)
 
 
 def _test(neighbors: DistinctNeighbors, result: HidalgoResult) -> HomogeneityResult | None:

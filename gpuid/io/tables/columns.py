@@ -49,9 +49,18 @@ def find_roles(table: Table) -> Roles:
     }
     if table.holds_frames or "time" in roles.values():
         # A PLUMED action that biases the run reports only on itself.
-        actions = {found[1] for found in map(_BIAS.fullmatch, roles) if found}
+        actions = set(map(biasing_action, roles))
         roles |= {name: "a bias" for name in roles if name.rpartition(".")[0] in actions}
     return roles
+
+
+def biasing_action(name: str) -> str | None:
+    """The label of the PLUMED action that wrote a column, if that action biases the run."""
+    return found[1] if (found := _BIAS.fullmatch(name)) else None
+
+
+def is_bias_energy(name: str) -> bool:
+    return name.endswith((".bias", ".rbias"))
 
 
 @np.errstate(invalid="ignore", over="ignore")  # infinities are named later
@@ -163,6 +172,12 @@ def _matches(names: Sequence[str], item: str | int) -> Sequence[str]:
     if "," in text:
         return choose(names, text.split(","))
     return [name for name in names if fnmatchcase(name, text)]
+
+
+def n_unnamed(names: Sequence[str], chosen: Sequence[str]) -> int | None:
+    """How many columns are named by their position, if the chosen ones are."""
+    unnamed = {name for position, name in enumerate(names) if name == str(position)}
+    return len(unnamed) if unnamed.issuperset(chosen) else None
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
