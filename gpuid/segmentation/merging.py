@@ -21,6 +21,7 @@ from gpuid.segmentation.regions import Regions, regions_from
 _MIN_ERRORS = 2.0  # standard errors that a gap must span
 _SELECTION = 0.7  # the standardised gap to add for each e-fold of size under SMALL_SHARE
 _STEEP = 0.2  # a rise in log d that curvature does not give so close to a point
+_FOR_GIVEN_K = 0.75  # of the usual threshold, for exactly as many regions as the caller expects
 _OTHER_THRESHOLDS = (0.6, 1.5)  # between which the gaps of other seeds would lie
 
 Groups = list[list[int]]
@@ -30,7 +31,7 @@ def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None
     """One decision: at most K regions, of which no two differ only in density or only in width."""
     seed, most = proposals.seed, K or MAX_K
     if K and (exact := proposals.exactly(K)):
-        regions = _merged(sample, exact, most, seed)
+        regions = _merged(sample, exact, most, seed, _FOR_GIVEN_K)
         if regions.count == K:
             return regions
     # Spare labels break regions up, and density may use up those that a boundary needs.
@@ -40,7 +41,9 @@ def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None
     return _merged(sample, proposal, most, seed)
 
 
-def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int) -> Regions:
+def _merged(
+    sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int, threshold: float = 1
+) -> Regions:
     components = find_components(sample, proposal.splits[0], seed)
     if len(components.sizes) == 1:
         return regions_from(proposal, components, [[0]], robust=True)
@@ -49,7 +52,6 @@ def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int)
         refuse_ties(log_ratios(queries[component].near.distances))
     at_one_radius = RadiusEstimator(queries)
     at_one_share = ShareEstimator(sample, components.pool, components.of_pool)
-
     kept = np.flatnonzero(~_are_scattered(components, queries, at_one_radius)).tolist()
 
     def joined(threshold: float) -> Groups:
@@ -59,8 +61,9 @@ def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int)
             # The smallest goes first, so that no vague group can bridge two that differ.
             groups.sort(key=lambda group: components.sizes[group].sum())
             by_radius = at_one_radius(groups)
-            gaps = _gaps_beyond_density(by_radius) / _selection_penalty(components, groups)
-            if not (gaps < threshold).any():
+            gaps = _gaps_beyond_density(by_radius, _interleaved(components, groups))
+            gaps /= _selection_penalty(components, groups)
+            if not (gaps < threshold).any():  # so density explains no more, but width may
                 gaps = _standardised(*at_one_share(_main_clouds(components, groups)))
             if (gaps < threshold).any():
                 a, b = _alike_pair(gaps / threshold, _adjacent(components, groups))
@@ -72,8 +75,8 @@ def _merged(sample: DistinctNeighbors, proposal: Proposal, most: int, seed: int)
             del groups[a]
         return groups if not proposal.overlapping or _are_extensive(components, groups) else [kept]
 
-    groups = joined(1)
-    robust = all(len(joined(threshold)) == len(groups) for threshold in _OTHER_THRESHOLDS)
+    groups = joined(threshold)
+    robust = all(len(joined(factor * threshold)) == len(groups) for factor in _OTHER_THRESHOLDS)
     return regions_from(proposal, components, groups, robust)
 
 
@@ -88,10 +91,18 @@ def _standardised(*tables: Estimates) -> np.ndarray:
     return gaps / np.maximum(np.log1p(MIN_EFFECT), _MIN_ERRORS * errors)
 
 
-def _gaps_beyond_density(estimates: AtOneRadius) -> np.ndarray:
-    """Where no radius suits both groups, each has only its own dimension to show."""
-    at_one_radius = _standardised(estimates.common, estimates.wider)
-    return np.where(estimates.comparable, at_one_radius, _standardised(estimates.own))
+def _gaps_beyond_density(estimates: AtOneRadius, interleaved: np.ndarray) -> np.ndarray:
+    """The gaps at one radius. Where none suits both groups, each has only its own to show.
+
+    Interleaved groups must differ at their own radii too, since that is where the sampler weighs
+    labels. Otherwise nothing would hold the boundary between them.
+    """
+    at_one_radius, own = (
+        _standardised(estimates.common, estimates.wider),
+        _standardised(estimates.own),
+    )
+    gaps = np.where(estimates.comparable, at_one_radius, own)
+    return np.where(interleaved, np.fmin(gaps, own), gaps)
 
 
 def _selection_penalty(components: Components, groups: Groups) -> np.ndarray:
@@ -113,22 +124,22 @@ def _are_scattered(
     """Which components are made of clusters so small that their balls end in the next cluster.
 
     Their dimension rises steeply from the nearest neighbours outward. They are left to their
-    surroundings, unless even their nearest neighbours show more dimensions than the largest has.
+    surroundings, unless even their nearest neighbours show more dimensions than any larger has.
     """
     estimates = at_one_radius([[component] for component in range(len(queries))])
     near, wider = estimates.common.d.diagonal(), estimates.wider.d.diagonal()
     twonn, error = np.array([sample.twonn() for sample in queries]).T
     rise = np.log(np.fmax(near, wider) / np.minimum(twonn, near))
     is_steep = rise > np.maximum(_STEEP, _MIN_ERRORS * error)
-    return components.is_porous & is_steep & (twonn < twonn[components.sizes.argmax()])
+    is_low = ((twonn[:, None] < twonn) & (components.sizes[:, None] < components.sizes)).any(axis=1)
+    return components.is_porous & is_steep & is_low
 
 
 def _main_clouds(components: Components, groups: Groups) -> Groups:
     """Each group's largest component and those next to it: one cloud has a width, and many none."""
-    largest = [group[components.sizes[group].argmax()] for group in groups]
     return [
         [other for other in group if other == main or components.adjacent[main, other]]
-        for main, group in zip(largest, groups, strict=True)
+        for main, group in zip(_largest(components, groups), groups, strict=True)
     ]
 
 
@@ -152,6 +163,15 @@ def _cheapest_pair(own: Estimates, sizes: np.ndarray) -> tuple[int, int]:
 def _are_extensive(components: Components, groups: Groups) -> bool:
     """Whether each group runs all through the data, unlike a cloud's core or its chance clumps."""
     return all(components.largest_piece[group].max() > 2 * SMALL_SHARE for group in groups)
+
+
+def _interleaved(components: Components, groups: Groups) -> np.ndarray:
+    is_porous = components.is_porous[_largest(components, groups)]
+    return _adjacent(components, groups) & is_porous & is_porous[:, None]
+
+
+def _largest(components: Components, groups: Groups) -> list[int]:
+    return [group[components.sizes[group].argmax()] for group in groups]
 
 
 def _adjacent(components: Components, groups: Groups) -> np.ndarray:
