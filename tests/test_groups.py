@@ -237,7 +237,7 @@ def test_a_run_with_one_region_still_compares_its_groups(tmp_path, monkeypatch):
 
 
 def test_groups_that_cannot_be_compared_do_not_cost_the_regions():
-    labels = np.where(np.arange(len(X)) < 30, np.arange(len(X)) % 2, np.arange(len(X)))
+    labels = np.where(np.arange(len(X)) < 40, np.arange(len(X)) % 2, np.arange(len(X)))
     analysis = gpuid.analyze(X, 1, compare_labels={"id": labels})
     assert not analysis.dimensions
     assert any("groups of id were not compared" in note for note in analysis.notes)
