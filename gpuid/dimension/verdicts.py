@@ -108,11 +108,7 @@ def judge_sets(
             "undecided",
             "{a} reads higher only in wide balls, so its outline could explain that",
         ),
-        (
-            ~unknown,
-            "undecided",
-            "the difference is too small to tell from chance with these points",
-        ),
+        (~unknown, "undecided", NO_SIGN),
     ]
     return _table(findings, names, np.full(unknown.shape, np.nan), near, wide)
 
