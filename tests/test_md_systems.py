@@ -10,6 +10,7 @@ from benchmarks import data
 from gpuid.io import read_trajectories
 from gpuid.io.trajectories.alignment import align
 from gpuid.workflows.md_systems import share_with_interval
+from gpuid.workflows.predictor import Predictor
 from tests import samples
 from tests.samples import mutated
 
@@ -36,6 +37,7 @@ def numbered(sequence, first=1):
         ("ASSSSSSSKLGAKGKW", 1, range(16)),  # which a shift would also match well
         ("SSSASSSSKLGAKGKA", 101, range(16)),
         ("SSSSSSKLGAKGKW", 3, range(2, 16)),  # where only the numbers tell
+        ("SSSSSSSSKLGAW", 1, range(13)),  # whose new last residue is also that of the tail
         ("SSSSSSSSKLKW", 50, [*range(10), 14, 15]),  # a loop, with a lysine of its own
     ],
 )
@@ -132,7 +134,7 @@ def test_every_mutant_of_chignolin_has_its_distances(real_data):
         np.testing.assert_allclose(both.X, np.tile(read_trajectories(run).X, (2, 1)), atol=1e-5)
 
 
-def test_a_biased_mutant_gets_no_raw_shares_and_is_predicted_after_its_wild_type():
+def test_a_biased_mutant_gets_no_raw_shares_and_is_predicted():
     wild, folded, _, _ = samples.folding(400)
     frames = read_trajectories([wild, mutated(samples.folding(400, seed=1)[0], 2)])
     bias = -5.0 * np.r_[folded, 0 * folded]
@@ -141,5 +143,38 @@ def test_a_biased_mutant_gets_no_raw_shares_and_is_predicted_after_its_wild_type
     analysis = gpuid.analyze(frames, 2, bias=bias, temperature=300)
     shares = np.sort(np.reshape(analysis.to_dict()["systems"]["share"], (2, 2)))
     np.testing.assert_allclose(shares, [[0.12, 0.88], [0.5, 0.5]], atol=0.01)
-    found = gpuid.predict(analysis, [wild[:1], mutated(wild, 2)])
-    np.testing.assert_array_equal(found.labels[1:], analysis.result.labels[:400])
+    found = gpuid.predict(analysis, mutated(wild, 2))
+    np.testing.assert_array_equal(found.labels, analysis.result.labels[:400])
+
+
+@pytest.mark.parametrize(
+    ("kind", "select"), [("auto", None), ("backbone", "resSeq 2 to 7"), ("dihedrals", None)]
+)
+def test_a_mutant_alone_is_read_with_the_features_of_the_fit(kind, select, tmp_path):
+    fitted = read_trajectories(RUN[:100], features=kind, select=select)
+    analysis = gpuid.analyze(fitted, 1, exclude_window=0)
+    analysis.result.save(tmp_path / "result.npz")
+    Predictor.of(fitted, analysis.result, analysis.neighbors).save(tmp_path)
+    mutant = mutated(RUN[:20], 3)
+    for residue in mutant.topology.residues:
+        residue.resSeq += 2  # so that the fit's names and selection mean other residues
+    if kind == "dihedrals":
+        with pytest.raises(ValueError, match=r"lacks the columns chi1 SER4 .*--select"):
+            gpuid.predict(tmp_path, mutant)
+        return
+    found = gpuid.predict(tmp_path, mutant).features
+    assert found.columns == fitted.columns
+    np.testing.assert_allclose(found.X, fitted.X[:20], atol=1e-5)
+
+
+def test_the_selected_one_of_several_ligands_is_read_in_every_topology():
+    water = RUN[:20].atom_slice([48])
+    water.xyz += 0.5
+    water.topology.residue(0).resSeq = 99
+    wild = RUN[:20].stack(water)
+    options = {"select": "name CA or resSeq 99", "features": "distances"}
+    alone = read_trajectories(wild, **options)
+    both = read_trajectories([wild, mutated(wild, 3)], **options)
+    np.testing.assert_allclose(both.X, np.tile(alone.X, (2, 1)), atol=1e-5)
+    with pytest.raises(ValueError, match="lacks the columns"):  # and not the first water's
+        gpuid.predict(gpuid.analyze(alone, 1, exclude_window=0), mutated(wild, 3))

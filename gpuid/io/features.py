@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     scale: np.ndarray | None = None  # (D,) what each feature was divided by
     width: int | None = None  # of the whole input, if its columns have positions and no names
     topology: tuple[str, str] | None = None  # the path and the SHA-256 of its file
+    molecule: dict[str, Any] | None = None  # the fields of a `Template`
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from gpuid.io.features import Features, Recipe, as_list, listing
 from gpuid.io.tables import read_anndata, read_table
 from gpuid.io.trajectories import read_trajectories
 from gpuid.io.trajectories.formats import needs_topology, topology_file
+from gpuid.io.trajectories.templates import Template
 
 # By reader, the keywords that say how to open new files, and leave the features as they are.
 _OPENING = {
@@ -41,7 +42,8 @@ def read_alike(
         if recipe.reader == "trajectories":
             if "top" not in options and recipe.topology and any(map(needs_topology, sources)):
                 options["top"] = _unchanged(*recipe.topology)
-            return read_trajectories(sources, **options)
+            fitted = [Template(**recipe.molecule)] if recipe.molecule else []
+            return read_trajectories([*fitted, *sources], **options)
         if recipe.reader == "AnnData":
             return read_anndata(sources, columns=columns, **options)
         if not all(isinstance(source, Path) for source in sources):
@@ -91,6 +93,8 @@ def _places(recipe: Recipe, columns: Sequence[str], new: Features) -> list[int]:
         raise ValueError(f"the new data has {width:,} columns, and the fitted data {expected:,}")
     if missing:
         cure = ", which had no names: give a bare array" if recipe.width else ""
+        if recipe.molecule:
+            cure = ": give it as trajectories, and fit only on atoms that it has (--select)"
         raise ValueError(
             f"the new data lacks the columns {listing(missing)} of the fitted data{cure}"
         )

@@ -26,6 +26,7 @@ from gpuid.io.trajectories.measures import FEATURES, FeatureKind, Measure, measu
 from gpuid.io.trajectories.molecules import Solute
 from gpuid.io.trajectories.reference import likeness
 from gpuid.io.trajectories.systems import on_shared_atoms, system_names
+from gpuid.io.trajectories.templates import Template
 
 if TYPE_CHECKING:
     import mdtraj
@@ -113,6 +114,7 @@ def read_trajectories(
         if value is not None and not 0 < value < np.inf:
             raise ValueError(f"{name} must be positive, got {value}")
     sources = as_list(trajectories)
+    fitted = sources.pop(0) if isinstance(sources[0], Template) else None  # from `predict`
     given = [None] if top is None else as_list(top)
     tops = [None] if top is None else list(map(load_topology, given))
     if len(tops) not in (1, len(sources)):
@@ -125,8 +127,10 @@ def read_trajectories(
     opened = [run for own in by_source for run in own]
     top_of_run = (file for file, own in zip(given * n_each, by_source, strict=True) for _ in own)
     systems = system_names(opened, top_of_run)
-    solute = Solute(opened[0], first_frame(opened[0]), select, universes.chosen_atoms(sources[0]))
-    runs, solute = on_shared_atoms(opened, solute)
+    within = universes.chosen_atoms(sources[0])
+    runs, solute = (fitted and fitted.applied_to(opened)) or on_shared_atoms(
+        opened, Solute(opened[0], first_frame(opened[0]), select, within)
+    )
     for run in runs[1:]:  # finds a bad file before the long work
         solute.check(first_frame(run), run.name)
     main = measure_of(features, solute, contact_cutoff)
@@ -159,7 +163,8 @@ def read_trajectories(
     read = f"Read {len(X):,} frames of {len(main.names):,} features: {listing(main.names, 4)}."
     cutoff = float(contact_cutoff) if contact_cutoff and features == "contacts" else None
     options = {"features": features, "select": select, "contact_cutoff": cutoff}
-    recipe = Recipe("trajectories", options, topology=topology_file(top))
+    molecule = vars(Template.of(solute, first_frame(runs[0]), runs[0].name))
+    recipe = Recipe("trajectories", options, topology=topology_file(top), molecule=molecule)
     return FrameFeatures(
         X, main.names, rows, search, (read,), unit, tuple(runs), run_of_row, solute, main.residues,
         contact_cutoff, n_contacts, kept=None if kept.all() else kept, recipe=recipe,

@@ -136,9 +136,11 @@ def _match(solute: Solute, run: Run, first_name: str) -> tuple[np.ndarray, set[i
 
     protein = {residue.index for residue in ours}
     if rest := [atom for r in solute.residues if r.index not in protein for atom in r.atoms]:
+        # Those that are not selected count too, or a second ligand would be read from the first.
+        own = [atom for atom in solute.topology.atoms if atom.residue.index not in protein]
         protein = {residue.index for residue in theirs}
         candidates = (atom for atom in run.topology.atoms if atom.residue.index not in protein)
-        _place(places, rest, candidates, by_residue=True)
+        _place(places, own, candidates, by_residue=True)
         for atom in (atom for atom in rest if places[atom.index] < 0):
             raise ValueError(
                 f"the topology of {run.name} lacks {atom} of {first_name}: only the residues of "
