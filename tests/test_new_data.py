@@ -133,3 +133,12 @@ def test_a_folder_that_cannot_predict_says_why(analysis, monkeypatch):
     gpuid.analyze(cdist(X[:99], X[:99]), 1, metric="precomputed").write("fit", overwrite=True)
     Path("fit/predictor.npz").unlink()
     refused("made on distances")
+
+
+def test_a_list_of_data_frames_goes_by_name():
+    table = pd.DataFrame(X[:500], columns=NAMES)
+    fitted = gpuid.analyze([table[:250], table[250:]], 2)
+    new = table[NAMES[::-1]].assign(kind="A")
+    assert not gpuid.predict(fitted, [new[:9], new[9:]]).distances.any()
+    with pytest.raises(ValueError, match="lacks the columns c"):
+        gpuid.predict(fitted, new.drop(columns="c"))

@@ -157,7 +157,9 @@ def analyze(
 def as_features(data: Data) -> Features:
     """An array, a data frame or a list of arrays, as if it had been read."""
     X, lengths = as_rows(data), lengths_of(data)
-    names = tuple(map(str, getattr(data, "columns", range(X.shape[1]))))
+    parts = data if lengths and isinstance(data, list | tuple) else [data]
+    names, *others = {tuple(map(str, getattr(p, "columns", range(X.shape[1])))) for p in parts}
+    names = tuple(map(str, range(X.shape[1]))) if others else names
     recipe = Recipe(width=n_unnamed(names, names))
     if lengths is None:
         return Features(X, names, {"row": np.arange(len(X))}, {}, (), recipe=recipe)

@@ -12,7 +12,7 @@ import numpy as np
 from gpuid._extras import require
 from gpuid._messages import progress_bar
 from gpuid._storage import PathLike
-from gpuid._validation import row_pieces
+from gpuid._validation import lengths_of, row_pieces
 from gpuid.backend import Array, Device, backend_of, on_gpu_of_input, to_host
 from gpuid.io import Features
 from gpuid.io.recipes import matched, needs_reading, read_alike
@@ -161,10 +161,12 @@ def predict(
 
 def _features_only(data: Any, fitted: Predictor) -> Data:
     """A data frame's other columns may hold anything."""
+    if lengths_of(data):
+        return [_features_only(part, fitted) for part in data]
     own = {str(label): label for label in getattr(data, "columns", ())}
-    if fitted.recipe.width or not own.keys() >= set(fitted.columns):
+    if fitted.recipe.width or own.keys().isdisjoint(fitted.columns):
         return data
-    return data[[own[name] for name in fitted.columns]]
+    return data[[own[name] for name in fitted.columns if name in own]]
 
 
 def _check_periods(fitted: Predictor, features: Features) -> None:
