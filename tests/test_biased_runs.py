@@ -133,6 +133,8 @@ def test_a_trajectory_takes_its_bias_from_a_file(here, capfd):
     facts = command(capfd, *reading, "--bias", "COLVAR", "--temperature", 300, "-o", "a")[1]
     np.testing.assert_allclose(sorted(facts["p"]), [0.1, 0.9], atol=0.01)
     assert command(capfd, *reading, "--compare", "COLVAR", "-o", "b")[1]["p"] == [None, None]
+    np.save("short.npy", BIAS[::10])
+    assert "STRIDE" in command(capfd, *reading, "--bias=short.npy", "-o", "c")[2]
 
     frames, one = gpuid.io.read_trajectories(trajectory), np.zeros(600, int)
     assert folded[structure_maps(one, frames, np.where(folded, 1, 9.0)).rows[0]].sum() == 30
@@ -150,6 +152,7 @@ def test_a_trajectory_takes_its_bias_from_a_file(here, capfd):
         ({"weights": "w"}, "no column is named"),
         ({"weights": "m.bias", "compare": {"m.bias": -BIAS}}, "is an energy"),
         ({"bias": BIAS}, "--temperature"),
+        ({"bias": {"m.bias": BIAS, "m.rbias": BIAS}, "temperature": 300}, "only 'm.rbias'"),
         ({"bias": BIAS, "temperature": -1}, "must be positive"),
         ({"temperature": 300}, "goes with a bias"),
         ({"bias": BIAS, "weights": STATE}, "not both"),

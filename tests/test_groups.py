@@ -249,3 +249,11 @@ def test_analyze_compares_groups_on_the_gpu(cupy):
         cupy.asarray(X), 1, compare={"kind": cupy.asarray(labels)}, n_warmup=5, n_draws=10
     )
     assert found.dimensions["kind"].d == pytest.approx(gpuid.compare_dimensions(X, labels).d)
+
+
+def test_by_a_file_of_labels_for_each_input(tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, rows in (("a", slice(100)), ("b", slice(100, None))):
+        np.save(f"{name}.npy", X[rows]), np.savetxt(f"{name}.txt", LABELS[rows], "%d")
+    found = command(capfd, "twonn", "a.npy", "b.npy", "--by=a.txt", "--by=b.txt", "--json")[1]
+    assert found["groups"]["d"] == pytest.approx(gpuid.compare_dimensions(X, LABELS).d)

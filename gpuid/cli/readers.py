@@ -114,7 +114,21 @@ def read_variables(wanted: Iterable[str], features: Features) -> Variables:
             variables |= {f"{name} ({what})": values for what, values in parts.items()}
         else:
             variables[name] = np.concatenate(list(parts.values()))
-    return variables, periods
+    return _joined_by_input(variables, found, features, whole), periods
+
+
+def _joined_by_input(
+    variables: dict[str, np.ndarray], files: Mapping[str, Any], features: Features, whole: set[int]
+) -> dict[str, np.ndarray]:
+    """Join a file for each input. Without a header, each has named its column after itself."""
+    parts = {name: own for name, own in variables.items() if np.size(own) not in whole}
+    if len(parts) < 2 or sum(map(np.size, parts.values())) not in whole:
+        return variables
+    inputs = set(features.rows.get("file", features.rows.get("trajectory", ())))
+    if not len(parts) == len(inputs) == len({what for name in parts for what in files[name]}):
+        return variables
+    others = {name: own for name, own in variables.items() if name not in parts}
+    return others | {next(iter(parts)): np.concatenate(list(parts.values()), axis=None)}
 
 
 def _variables_in(path: Path, features: Features) -> Variables:

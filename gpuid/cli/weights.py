@@ -35,4 +35,10 @@ def _in_files(files: list[str], features: Features, option: str) -> dict[str, np
             f"--{option} could mean any of {listing(names)}: give the file to --compare, "
             f"and the column's name to --{option}"
         )
+    n_rows = len(features.X if features.kept is None else features.kept)
+    if np.size(held[names[0]]) not in (n_rows, len(features.X)):
+        raise ValueError(
+            f"--{option} has {np.size(held[names[0]]):,} values for {n_rows:,} rows: keep only the "
+            "lines of those rows, or have PLUMED print at the trajectory's STRIDE"
+        )
     return {name: held[name] for name in names}

@@ -49,6 +49,9 @@ def find_reweighting(
     elif bias is not None:
         assert temperature
         terms = _named(features, columns, bias, "bias")
+        for name in terms:
+            if name.endswith(".bias") and (other := name[:-4] + "rbias") in terms:
+                raise ValueError(f"{name!r} and {other!r} are one bias: give only {other!r}")
         energy = sum(finite_numbers(values, n, name) for name, values in terms.items())
         found = checked_weights(np.exp((energy - np.max(energy)) / GAS_CONSTANT / temperature), n)
         how = f"exp(V / kT), with V = {' + '.join(terms)} in kJ/mol and T = {temperature:g} K"
