@@ -120,7 +120,8 @@ def test_results_are_replaced_only_on_request(here, capfd, no_figures):
     assert gpuid.load("result.npz").settings["seed"] == 1
     columns = ["share", "points", "share_low", "share_high", "d_plateau"]
     assert list(pd.read_csv("regions.csv"))[4:9] == columns
-    assert set(before) - set(here.iterdir()) == {here / "compare_truth.csv"}
+    gone = {here / f"compare_truth{end}.csv" for end in ("", "-dimensions", "-pairs")}
+    assert set(before) - set(here.iterdir()) == gone
 
 
 def test_a_checkpoint_resumes_and_refuses_other_settings(here, capfd, no_figures):
