@@ -269,6 +269,18 @@ def add_saturating(typer: object, a: Any, b: Any) -> Typed:
     return a(a, b), emit
 
 
+@_intrinsic
+def high_square(typer: object, vector: Vector) -> Typed:
+    """``vector ** 2 >> 16`` for lanes of int16, as uint16."""
+
+    def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        wide = builder.sext(args[0], ir.VectorType(_INT32, vector.lanes))
+        high = builder.lshr(builder.mul(wide, wide), wide.type([16] * vector.lanes))
+        return builder.trunc(high, args[0].type)
+
+    return Vector(types.uint16, vector.lanes)(vector), emit
+
+
 def has_dot_pairs() -> bool:
     """Whether the processor that Numba compiles for has the instruction."""
     return "+avx2" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")

@@ -6,6 +6,7 @@ from math import isqrt
 import numpy as np
 
 from gpuid.backend.cpu import simd
+from gpuid.backend.cpu.search.angles import LEAF, NO_ANGLES, as_angles
 from gpuid.backend.cpu.search.integers import Rounded, rounded_points, unit_for
 from gpuid.backend.cpu.search.walk import LANES, PACKET, PANEL, STACK, walk
 from gpuid.backend.search_arrays import Positions, Tree
@@ -18,8 +19,10 @@ Held = tuple[np.ndarray, np.ndarray, int, np.ndarray]
 _CALL = 2**32  # coordinates that one call reads if nothing is pruned: a tenth of a second
 _BATCH_ENTRIES = 2**20
 _MIRROR_FROM = 0.42  # the share of the matrix left by pruning, past which a plain half is quicker
-_ROUND_FROM = 0.25  # likewise for a half in integers
+_MIRROR_FILTERED_FROM = 0.17  # likewise for filtered angles
+_ROUND_FROM = 0.25  # and for a half in integers
 _ROUNDED_ROWS, _ROUNDED_WIDTH = 2**12, 48  # the least that repay rounding
+_FILTERED_QUERIES = 2**11  # that repay turning periodic points into integers
 _MOST_EXTRA = 32  # candidates that may make up for it
 _POOL_FROM = 128  # candidates, past which lists take too long to keep sorted
 
@@ -42,7 +45,14 @@ def scan(
         return _Walker(tree, points, order, limits, n_candidates + extra, window, periods)
 
     plain, width = walker(), points.shape[1]
-    share = plain.probe()[0] if symmetric and not plain.pooled and width >= 10 else 0
+    mirrorable = symmetric and not plain.pooled and width >= 10
+    if periods is not None and tree.leaf_size == LEAF and len(order) >= _FILTERED_QUERIES:
+        # The filter is blind to gaps of a few thousandths of a period, and to far longer periods.
+        filtered = walker()
+        filtered.angles = as_angles(tree.panels, periods)
+        if (share := filtered.probe()[0]) < plain.probe()[0]:
+            return filtered.mirrored() if mirrorable and share > _MIRROR_FILTERED_FROM else filtered.pruned()
+    share = plain.probe()[0] if mirrorable else 0
     roundable = periods is None and points.dtype == np.float32 and simd.has_dot_pairs()
     large = len(order) >= _ROUNDED_ROWS and width >= _ROUNDED_WIDTH
     if share > _ROUND_FROM and roundable and large and n_candidates + _MOST_EXTRA <= _POOL_FROM:
@@ -67,9 +77,10 @@ class _Walker:
         periods: np.ndarray | None,
     ) -> None:
         self.tree, self.n_candidates = tree, n_candidates
+        self.angles = None if periods is None else NO_ANGLES
         self.pooled = n_candidates > _POOL_FROM
         self.n_queries, self.n_slots, self.width = len(order), len(tree.rows), points.shape[1]
-        self.limits = np.concatenate([limits, np.zeros(PACKET, limits.dtype)])
+        self.limits = np.concatenate([limits, np.zeros(max(PACKET, LEAF), limits.dtype)])
         self.fixed = points, order, periods, window.queries, window.data, window.width, *tree
         self.call_size = PACKET * max(1, _CALL // (PACKET * self.n_slots * self.width))
 
@@ -103,9 +114,11 @@ class _Walker:
             np.empty((2 * PACKET * self.tree.leaf_size + 1, 3), np.int32),
             np.empty(PACKET + 4, np.uint64),
             np.empty(3 * STACK, np.int64),
+            np.zeros((PACKET, self.angles.leaves.shape[1] if self.angles else 0), np.int32),
+            np.empty(LEAF // PANEL, np.int64),
         )
         runs = queries.start, queries.stop, slots.start, slots.stop
-        return walk(*runs, mirror, rounded, *lists, self.limits, *self.fixed, *scratch)
+        return walk(*runs, mirror, rounded, self.angles, *lists, self.limits, *self.fixed, *scratch)
 
     def probe(self) -> tuple[float, np.ndarray]:
         """The share of the coordinates that a few queries from all over read, and their keys."""

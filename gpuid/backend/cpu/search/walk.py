@@ -12,6 +12,7 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.backend.cpu import simd
 from gpuid.backend.cpu.jit import inner, loop, outlined
+from gpuid.backend.cpu.search.angles import COST, Angles, filter_leaf, steps_of
 from gpuid.backend.cpu.search.integers import Rounded, compare_rounded
 from gpuid.backend.cpu.search.ranking import is_left_out
 from gpuid.backend.cpu.search.selection import select
@@ -196,6 +197,7 @@ def walk(
     end_slot: int,
     mirror: bool,
     rounded: Rounded | None,
+    angles: Angles | None,
     keys: Array,
     ids: Array,
     base: int,
@@ -221,14 +223,16 @@ def walk(
     offers: Array,
     group: Array,
     stack: Array,
+    steps: Array,
+    passed: Array,
 ) -> int:
     """Offer the tree's slots ``first_slot:end_slot`` to the queries ``order[start:stop]``.
 
     Query q's list is row ``q - base`` of ``keys`` and ``ids``, and ``limits[q]`` is its last key.
     If ``filled`` has a count for each, they are pools, whose first halves are the result.
     With ``mirror`` the queries are the slots, and a pair with a later slot is offered to both;
-    they may then be compared as ``rounded``.
-    The last seven arrays are scratch. Gives the number of coordinates compared.
+    they may then be compared as ``rounded``. Periodic points may first be filtered as ``angles``.
+    The last nine arrays are scratch. Gives the number of coordinates compared.
     """
     work, n_leaves = 0, len(cuts)
     for packet in range(start, stop, PACKET):
@@ -239,6 +243,9 @@ def walk(
                 rows[lane, column] = points[row, column]
             for axis in range(centres.shape[1]):
                 tile[axis, lane] = points[row, axis]
+            if angles is not None:
+                for column in range(len(angles.scales)):
+                    steps[lane, column] = steps_of(rows[lane, column], angles.scales[column])
         if mirror and first_slot < packet:
             first_slot = packet
         fresh = 0 if mirror else -1  # lanes that have yet to find their own leaf
@@ -266,50 +273,59 @@ def walk(
                     stack[top + 2] = mask
                     top += 3 * (mask != 0)
                 continue
-            count = 0
             fresh &= ~lanes
-            while lanes:
-                group[count] = simd.lowest_bit(lanes)
-                lanes &= lanes - 1
-                count += 1
-            group[count] = group[count + 1] = group[count + 2] = group[count - 1]
             end = slot + leaf_size if slot + leaf_size < end_slot else end_slot
-            run = (slot if slot > first_slot else first_slot) >> 4, (end + PANEL - 1) >> 4
-            if rounded is None:
-                n_hits, read = _compare(
-                    rows, group, count, limits, packet, panels, *run, mirror, periods, squares, hits
-                )
-            else:
-                n_hits, read = compare_rounded(
-                    rounded, group, count, limits, packet, *run, squares, hits
-                )
-            work += 4 * PANEL * read
-            n = np.uint64(0)
-            for hit in range(n_hits):
-                pairs, first, at = hits[hit, 0], hits[hit, 1], hits[hit, 2]
-                if end - first < PANEL:
-                    pairs &= ((1 << end - first) - 1) * 0x1000100010001
-                if count - at < 4:
-                    pairs &= (1 << (count - at) * PANEL) - 1
-                while pairs:
-                    pair = simd.lowest_bit(pairs)
-                    pairs &= pairs - 1
-                    query = np.uint64(packet) + group[np.uint64(at + (pair >> 4))]
-                    other = np.uint64(first + (pair & 15))
-                    if is_left_out(query_positions, query, slot_positions, other, window):
-                        continue
-                    place = np.uint64(hit * 4 * PANEL + pair)
-                    offers[n, 0], offers[n, 1], offers[n, 2] = query, names[other], place
-                    if not mirror:
-                        n += _ONE
-                    elif other > query:
-                        n += np.uint64(squares[place] < limits[query])
-                        offers[n, 0], offers[n, 1], offers[n, 2] = other, names[query], place
-                        n += np.uint64(squares[place] < limits[other])
-            if len(filled):
-                _pool(offers, np.int64(n), squares, keys, ids, base, filled, limits)
-            elif n:
-                _insert(offers, np.int64(n), squares, keys, ids, base, limits)
+            panel, end_panel = (slot if slot > first_slot else first_slot) >> 4, (end + 15) >> 4
+            if angles is not None and len(angles.leaves):
+                read = filter_leaf(angles, steps, lanes, limits, packet, slot, mirror, passed)
+                work += np.int64(COST * read)
+            while panel < end_panel:
+                run = panel, end_panel
+                if angles is not None and len(angles.leaves):
+                    run, lanes = (panel, panel + 1), passed[panel & 3]
+                panel, count = run[1], 0
+                if lanes == 0:
+                    continue
+                while lanes:
+                    group[count] = simd.lowest_bit(lanes)
+                    lanes &= lanes - 1
+                    count += 1
+                group[count] = group[count + 1] = group[count + 2] = group[count - 1]
+                if rounded is None:
+                    n_hits, read = _compare(
+                        rows, group, count, limits, packet, panels, *run, mirror, periods, squares, hits
+                    )
+                else:
+                    n_hits, read = compare_rounded(
+                        rounded, group, count, limits, packet, *run, squares, hits
+                    )
+                work += 4 * PANEL * read
+                n = np.uint64(0)
+                for hit in range(n_hits):
+                    pairs, first, at = hits[hit, 0], hits[hit, 1], hits[hit, 2]
+                    if end - first < PANEL:
+                        pairs &= ((1 << end - first) - 1) * 0x1000100010001
+                    if count - at < 4:
+                        pairs &= (1 << (count - at) * PANEL) - 1
+                    while pairs:
+                        pair = simd.lowest_bit(pairs)
+                        pairs &= pairs - 1
+                        query = np.uint64(packet) + group[np.uint64(at + (pair >> 4))]
+                        other = np.uint64(first + (pair & 15))
+                        if is_left_out(query_positions, query, slot_positions, other, window):
+                            continue
+                        place = np.uint64(hit * 4 * PANEL + pair)
+                        offers[n, 0], offers[n, 1], offers[n, 2] = query, names[other], place
+                        if not mirror:
+                            n += _ONE
+                        elif other > query:
+                            n += np.uint64(squares[place] < limits[query])
+                            offers[n, 0], offers[n, 1], offers[n, 2] = other, names[query], place
+                            n += np.uint64(squares[place] < limits[other])
+                if len(filled):
+                    _pool(offers, np.int64(n), squares, keys, ids, base, filled, limits)
+                elif n:
+                    _insert(offers, np.int64(n), squares, keys, ids, base, limits)
         for own in range(packet - base, packet - base + size if len(filled) else 0):
             if 2 * filled[own] >= keys.shape[1]:
                 limits[base + own] = _trim(keys[own], ids[own], filled[own])
