@@ -42,10 +42,12 @@ class Backend:
         return self.xp.asarray(to_host(array) if self.name == "cpu" else array, dtype=dtype)
 
     def expect(self, stage: Stage) -> None:
-        """Say that a stage is about to run, so that a GPU can compile its kernels side by side."""
+        """Say that a stage is about to run, so that its loops can compile side by side."""
         if self.name == "cuda":
             ahead = import_module("gpuid.backend.cuda.ahead")
             ahead.compile_ahead(stage, self.xp.cuda.runtime.getDevice())
+        elif stage == "segmentation":
+            import_module("gpuid.backend.cpu.ahead").expect()
 
 
 CPU = Backend("cpu")

@@ -142,6 +142,7 @@ def segment(X: Data, options: Options) -> tuple[HidalgoResult, DistinctNeighbors
 def _open_checkpoint(X: Data, options: Options) -> Checkpoint:
     """Refuse first what is plainly too large, since a checkpoint reads all of the data."""
     backend = select_backend(options.search.device)
+    backend.expect("segmentation")  # so that its loops compile while the search's do
     shape: tuple[object, ...] = getattr(X, "shape", ())
     if len(shape) == 2 and isinstance(shape[0], int):
         options.check_fits(backend, shape[0], "rows", N_NEIGHBORS)

@@ -1,7 +1,6 @@
 """The one way in which gpuid compiles CPU loops."""
 
 import hashlib
-import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,9 +11,11 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import njit
-from numba.core import event
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
+
+from gpuid.backend.cpu import ahead, compiling
+from gpuid.backend.cpu.pipeline import LeanCompiler
 
 # What Numba's intrinsics are written with.
 Context: TypeAlias = BaseContext
@@ -23,7 +24,11 @@ Value: TypeAlias = ir.Value
 Values: TypeAlias = Sequence[ir.Value]
 Typed: TypeAlias = tuple[Signature, Callable[..., object]] | None
 
-_ALL: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ALL: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LeanCompiler,
+}
 _HELPER: dict[str, Any] = {
     **_ALL,
     "no_cpython_wrapper": True,
@@ -41,7 +46,20 @@ def loop(function: Callable[..., Any]) -> Any:
     with suppress(AttributeError):
         index = compiled._cache._cache_file  # type: ignore[attr-defined]
         index._source_stamp = (index._source_stamp, _helpers_digest(function.__module__))
+        _ask_workers_too(compiled._cache, f"{function.__module__}.{function.__name__}")  # type: ignore[attr-defined]
     return compiled
+
+
+def _ask_workers_too(on_disk: Any, name: str) -> None:
+    load = on_disk.load_overload
+
+    def load_or_wait(*signature_and_context: object) -> object:
+        if (found := load(*signature_and_context)) is not None:
+            return found
+        with compiling.clock.running():
+            return load(*signature_and_context) if ahead.wait_for(name) else None
+
+    on_disk.load_overload = load_or_wait
 
 
 @cache
@@ -50,7 +68,7 @@ def _helpers_digest(module: str) -> str:
     found, waiting = set(), [module]
     while waiting:
         name = waiting.pop()
-        if name.startswith("gpuid.backend.") and name not in found:
+        if name.startswith("gpuid.backend.") and name not in found and name != ahead.__name__:
             found.add(name)
             for value in vars(sys.modules[name]).values():
                 is_module = isinstance(value, ModuleType)
@@ -67,26 +85,3 @@ def inner(function: Callable[..., Any]) -> Any:
 def outlined(function: Callable[..., Any]) -> Any:
     """Compile a helper that is too large, or called in too many places, to inline."""
     return njit(function, **_HELPER)
-
-
-class _CompileNotice(event.Listener):
-    """Says once why the first call is slow. Numba sends no event for a cached loop."""
-
-    said = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("gpuid."):
-            self.said = True
-            cached = started.data["dispatcher"].stats.cache_path is not None
-            logging.getLogger("gpuid").warning(
-                "gpuid is compiling its CPU loops, once per install."
-                if cached
-                else "gpuid is compiling its CPU loops, and has nowhere to keep them: "
-                "set NUMBA_CACHE_DIR to a folder that you can write to."
-            )
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())

@@ -186,6 +186,20 @@ def lane(typer: object, vector: Vector, index: types.Integer) -> Typed:
     return vector.dtype(vector, index), emit
 
 
+@_intrinsic
+def least(typer: object, vector: Vector) -> Typed:
+    """``vector.min()``, for floats in a power of two of lanes."""
+
+    def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        value, half = args[0], vector.lanes
+        while half := half // 2:
+            a, b = (_shuffled(builder, value, list(range(at, at + half))) for at in (0, half))
+            value = builder.select(builder.fcmp_ordered("<", a, b), a, b)
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
 def _unary(name: str, *flags: Any) -> Any:
     """One of LLVM's functions of a number, or of each lane of a vector."""
 

@@ -49,7 +49,9 @@ def as_angles(panels: np.ndarray, periods: np.ndarray) -> Angles:
     shift = (n_runs - 1).bit_length()
     # Rounding adds up to a step to each gap g, and (g + 1)² ≤ (1 + 1/256) g² + 257.
     unit = _TURN << shift
-    return Angles(leaves, scales, shift, 1.005 * (_TURN / shortest) ** 2 / unit, 1 + 260 * width / unit)
+    return Angles(
+        leaves, scales, shift, 1.005 * (_TURN / shortest) ** 2 / unit, 1 + 260 * width / unit
+    )
 
 
 @inner

@@ -22,6 +22,10 @@ class Rounded(NamedTuple):
     unit_square: np.float32
 
 
+# Stands for None wherever points might be rounded, so that one build of the walk serves both.
+NOT_ROUNDED = Rounded(np.empty((0, 0, PANEL), np.int32), np.empty(0, np.int32), np.float32(0))
+
+
 def unit_for(panels: np.ndarray) -> float:
     """The length that 1 stands for."""
     longest = float(np.sqrt(np.einsum("pwl,pwl->pl", panels, panels).max()))

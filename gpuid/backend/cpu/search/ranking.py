@@ -4,13 +4,13 @@ import numpy as np
 
 from gpuid.backend import Array
 from gpuid.backend.cpu import simd
-from gpuid.backend.cpu.jit import inner, loop
+from gpuid.backend.cpu.jit import inner, loop, outlined
 from gpuid.backend.search_arrays import Positions
 from gpuid.backend.threads import run_ranges, thread_count
 
 _SMALL, _LARGE, _RESCALE = 2.0**-900, 2.0**900, 2.0**600
 _INSERTED = 64  # neighbours, past which NumPy's sorts are quicker than insertion
-_SORTED = 2**17  # distances at a time
+_SORTED = 2**17  # values at a time
 
 
 def rank(
@@ -22,7 +22,7 @@ def rank(
     window: Positions,
     out: tuple[Array, Array],
 ) -> None:
-    queries, data = frozen(queries), frozen(data)
+    queries, data, periods = frozen(queries), frozen(data), or_empty(periods)
     excluded, k = (window.queries, window.data, window.width), out[0].shape[1]
 
     def work(start: int, stop: int) -> None:
@@ -90,7 +90,8 @@ def _nearest_places(names: np.ndarray, distances: np.ndarray, k: int) -> np.ndar
 
 def hash_rows(X: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(X), np.uint64)
-    _hash_rows(frozen(X), hashes)
+    grain = max(1, _SORTED // X.shape[1])
+    run_ranges(lambda a, b: _hash_rows(widened(X[a:b]), hashes[a:b]), len(X), grain)
     return hashes
 
 
@@ -99,6 +100,16 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view(np.ndarray)
     view.flags.writeable = False
     return view
+
+
+def widened(piece: np.ndarray) -> np.ndarray:
+    """And again for each type and layout, which a piece that fits the cache is quick to shed."""
+    return frozen(np.ascontiguousarray(piece, np.float64))
+
+
+def or_empty(periods: np.ndarray | None) -> np.ndarray:
+    """And again for None."""
+    return np.empty(0) if periods is None else periods
 
 
 @inner
@@ -113,7 +124,7 @@ def is_left_out(first: Array, i: int, second: Array, j: int, width: int) -> bool
     return True
 
 
-@inner
+@outlined
 def _square_sum(queries: Array, i: int, data: Array, j: int, periods: Array, scale: float) -> float:
     """Eight interleaved sums of unfused squares, in the same order as on a GPU."""
     n_columns = data.shape[1]
@@ -122,7 +133,7 @@ def _square_sum(queries: Array, i: int, data: Array, j: int, periods: Array, sca
     for column in range(0, whole, 8):
         steps = simd.convert(simd.load(queries, i * n_columns + column, 8), np.float64)
         steps -= simd.convert(simd.load(data, j * n_columns + column, 8), np.float64)
-        if periods is not None:
+        if len(periods):
             cycles = simd.load(periods, column, 8)
             steps -= simd.rint(steps / cycles) * simd.where(cycles < np.inf, cycles, 0.0)
         steps *= scale
@@ -133,7 +144,7 @@ def _square_sum(queries: Array, i: int, data: Array, j: int, periods: Array, sca
             total += simd.lane(sums, part) + simd.lane(sums, part + 4)
     for column in range(whole, n_columns):
         step = np.float64(queries[i, column]) - np.float64(data[j, column])
-        if periods is not None and periods[column] < np.inf:
+        if len(periods) and periods[column] < np.inf:
             step -= np.rint(step / periods[column]) * periods[column]
         step *= scale
         total += step * step

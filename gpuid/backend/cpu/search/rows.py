@@ -5,7 +5,7 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.backend.cpu import simd
 from gpuid.backend.cpu.jit import inner, loop
-from gpuid.backend.cpu.search.ranking import frozen
+from gpuid.backend.cpu.search.ranking import frozen, or_empty, widened
 from gpuid.backend.threads import run_ranges
 
 GRAIN = 2**18  # elements that are worth a thread
@@ -22,9 +22,11 @@ def shift_rows(
     out: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
-    rows, how = frozen(rows), (columns.view(np.uint64), centre, periods, scale, far)
-    grain = max(1, GRAIN // rows.shape[1])
-    run_ranges(lambda a, b: _shift_rows(rows[a:b], *how, out[a:b], lengths[a:b]), len(rows), grain)
+    def work(start: int, stop: int) -> None:
+        how = columns.view(np.uint64), centre, or_empty(periods), scale, far
+        _shift_rows(widened(rows[start:stop]), *how, out[start:stop], lengths[start:stop])
+
+    run_ranges(work, len(rows), max(1, GRAIN // rows.shape[1]))
 
 
 def unit_rows(rows: np.ndarray, centred: bool, out: np.ndarray) -> None:
@@ -55,7 +57,7 @@ def _shift_rows(
         for place in range(len(columns)):
             column = columns[place]
             value = np.float64(rows[i, column]) - centre[column]
-            if periods is not None and periods[column] < np.inf:
+            if len(periods) and periods[column] < np.inf:
                 unwrapped += simd.absolute(value) * scale
                 value -= simd.rint(value / periods[column]) * periods[column]
                 room = periods[column] / 2 - simd.absolute(value)

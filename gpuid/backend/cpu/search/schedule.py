@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuid.backend.cpu import simd
 from gpuid.backend.cpu.search.angles import LEAF, NO_ANGLES, as_angles
-from gpuid.backend.cpu.search.integers import Rounded, rounded_points, unit_for
+from gpuid.backend.cpu.search.integers import NOT_ROUNDED, rounded_points, unit_for
 from gpuid.backend.cpu.search.walk import LANES, PACKET, PANEL, STACK, walk
 from gpuid.backend.search_arrays import Positions, Tree
 from gpuid.backend.threads import run_ranges, run_tasks, thread_count
@@ -51,17 +51,23 @@ def scan(
         filtered = walker()
         filtered.angles = as_angles(tree.panels, periods)
         if (share := filtered.probe()[0]) < plain.probe()[0]:
-            return filtered.mirrored() if mirrorable and share > _MIRROR_FILTERED_FROM else filtered.pruned()
+            return (
+                filtered.mirrored()
+                if mirrorable and share > _MIRROR_FILTERED_FROM
+                else filtered.pruned()
+            )
     share = plain.probe()[0] if mirrorable else 0
-    roundable = periods is None and points.dtype == np.float32 and simd.has_dot_pairs()
     large = len(order) >= _ROUNDED_ROWS and width >= _ROUNDED_WIDTH
-    if share > _ROUND_FROM and roundable and large and n_candidates + _MOST_EXTRA <= _POOL_FROM:
+    roundable = plain.rounded is not None and n_candidates + _MOST_EXTRA <= _POOL_FROM
+    if share > _ROUND_FROM and roundable and large:
         # Lists must reach past what rounding blurs: two points' ways, of 12**-0.5 in each column.
         unit, nearest = unit_for(tree.panels), np.sqrt(walker(_MOST_EXTRA).probe()[1])
         blurred = nearest <= nearest[:, [n_candidates - 1]] + 2.2 * unit * (width / 12) ** 0.5
         extra = int(np.quantile(blurred[:, n_candidates:].sum(axis=1), 0.95, method="higher"))
         if extra < _MOST_EXTRA and unit > 2.0**-50:
-            return walker(extra + 2).mirrored(*rounded_points(tree.panels, unit))
+            whole = walker(extra + 2)
+            whole.rounded, blurs = rounded_points(tree.panels, unit)
+            return whole.mirrored(blurs)
     return plain.mirrored() if share > _MIRROR_FROM else plain.pruned()
 
 
@@ -78,6 +84,8 @@ class _Walker:
     ) -> None:
         self.tree, self.n_candidates = tree, n_candidates
         self.angles = None if periods is None else NO_ANGLES
+        roundable = periods is None and points.dtype == np.float32 and simd.has_dot_pairs()
+        self.rounded = NOT_ROUNDED if roundable else None
         self.pooled = n_candidates > _POOL_FROM
         self.n_queries, self.n_slots, self.width = len(order), len(tree.rows), points.shape[1]
         self.limits = np.concatenate([limits, np.zeros(max(PACKET, LEAF), limits.dtype)])
@@ -101,7 +109,6 @@ class _Walker:
         slots: range,
         lists: Held,
         mirror: bool = False,
-        rounded: Rounded | None = None,
     ) -> int:
         if not slots:
             return 0
@@ -118,7 +125,9 @@ class _Walker:
             np.empty(LEAF // PANEL, np.int64),
         )
         runs = queries.start, queries.stop, slots.start, slots.stop
-        return walk(*runs, mirror, rounded, self.angles, *lists, self.limits, *self.fixed, *scratch)
+        return walk(
+            *runs, mirror, self.rounded, self.angles, *lists, self.limits, *self.fixed, *scratch
+        )
 
     def probe(self) -> tuple[float, np.ndarray]:
         """The share of the coordinates that a few queries from all over read, and their keys."""
@@ -147,16 +156,14 @@ class _Walker:
                 names = np.where(kept, names[:, : self.n_candidates], -1)
             yield slice(start, stop), names, self.limits[start:stop]
 
-    def mirrored(
-        self, rounded: Rounded | None = None, blurs: np.ndarray | None = None
-    ) -> Iterator[Batch]:
+    def mirrored(self, blurs: np.ndarray | None = None) -> Iterator[Batch]:
         """Each pair of rows meets once. No two threads ever hold the same list."""
         n, lists = self.n_queries, self.lists(0, self.n_queries)
         # A power of two, for the tournament.
         n_threads = 1 << (min(thread_count(), 1 + n // 256) - 1).bit_length()
 
         def meet(pairs: Iterable[tuple[range, range]]) -> None:
-            run_tasks(lambda pair: self.walk(*pair, lists, True, rounded), pairs)
+            run_tasks(lambda pair: self.walk(*pair, lists, True), pairs)
 
         # Each thread meets `size` queries with `reach` slots at a time.
         size = PACKET * max(1, min(32, isqrt(_CALL // self.width) // PACKET))

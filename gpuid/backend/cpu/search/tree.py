@@ -82,20 +82,18 @@ def _split(points: Array, order: Array, keys: Array, size: int, smallest: int, n
 def _fill(points: Array, order: Array, panels: Array, corners: Array, first: int, end: int) -> None:
     per_leaf, last = len(panels) // len(corners), len(order) - 1
     for leaf in range(first, end):
-        for panel in range(leaf * per_leaf, (leaf + 1) * per_leaf):
-            for lane in range(PANEL):
-                slot = panel * PANEL + lane
-                row = np.uint64(order[slot if slot < last else last])
-                for column in range(points.shape[1]):
-                    panels[np.uint64(panel), column, lane] = points[row, column]
+        for slot in range(leaf * per_leaf * PANEL, (leaf + 1) * per_leaf * PANEL):
+            row = np.uint64(order[slot if slot < last else last])
+            panel, lane = np.uint64(slot // PANEL), np.uint64(slot % PANEL)
+            for column in range(points.shape[1]):
+                panels[panel, column, lane] = points[row, column]
         for axis in range(corners.shape[2]):
             at = (leaf * per_leaf * points.shape[1] + axis) * PANEL
             lows = highs = simd.load(panels, at, PANEL)
             for panel in range(1, per_leaf):
                 values = simd.load(panels, at + panel * points.shape[1] * PANEL, PANEL)
                 lows, highs = simd.minimum(lows, values), simd.maximum(highs, values)
-            low, high = simd.lane(lows, 0), simd.lane(highs, 0)
-            for lane in range(1, PANEL):
-                low = low if low < simd.lane(lows, lane) else simd.lane(lows, lane)
-                high = high if high > simd.lane(highs, lane) else simd.lane(highs, lane)
-            corners[leaf, 0, axis], corners[leaf, 1, axis] = low, -high
+            corners[leaf, 0, axis], corners[leaf, 1, axis] = (
+                simd.least(lows),
+                simd.least(highs * -1),
+            )

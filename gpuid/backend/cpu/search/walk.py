@@ -291,9 +291,19 @@ def walk(
                     lanes &= lanes - 1
                     count += 1
                 group[count] = group[count + 1] = group[count + 2] = group[count - 1]
-                if rounded is None:
+                if rounded is None or len(rounded.norms) == 0:
                     n_hits, read = _compare(
-                        rows, group, count, limits, packet, panels, *run, mirror, periods, squares, hits
+                        rows,
+                        group,
+                        count,
+                        limits,
+                        packet,
+                        panels,
+                        *run,
+                        mirror,
+                        periods,
+                        squares,
+                        hits,
                     )
                 else:
                     n_hits, read = compare_rounded(
