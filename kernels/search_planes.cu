@@ -167,3 +167,16 @@ mark_tiles(const unsigned* __restrict__ query_fragments, int n_packets, const lo
     }
     if (threadIdx.x == 0) atomicAdd(n_scored, (unsigned long long)(GROUP + WARPS + n_near));
 }
+
+// The tiles that mark_tiles has marked for each packet. A warp takes one packet.
+extern "C" __global__ void count_marks(const unsigned long long* masks, int n_packets, const long long* homes,
+                                       int n_tiles, int first_step, int end_step, int* visits) {
+    const int packet = thread_number() / 32, n_groups = (n_tiles + GROUP - 1) / GROUP;
+    if (packet >= n_packets) return;
+    const int home = home_tile(homes, packet, n_tiles) / GROUP;
+    int count = 0;
+    for (int step = first_step + threadIdx.x % 32; step < end_step; step += 32)
+        if ((home ^ step) < n_groups) count += __popcll(masks[(long long)packet * n_groups + (home ^ step)]);
+    for (int gap = 16; gap; gap /= 2) count += __shfl_xor_sync(ALL_LANES, count, gap);
+    if (threadIdx.x % 32 == 0) visits[packet] = count;
+}

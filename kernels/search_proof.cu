@@ -8,16 +8,20 @@ extern "C" __global__ void take_words(const unsigned* source, const long long* r
     if (at < n_rows * n_words) out[at] = source[rows[at / n_words] * n_words + at % n_words];
 }
 
-// 0 for a row that is proven, 2 if its floor is under `blurred` times the distance needed, or else 1.
+// List the place and the number of each row that is not proven, in any order. Count them, and those
+// whose floor is under `blurred` times the distance needed.
 extern "C" __global__ void judge_rows(const long long* rows, long long n_rows, const double* floors,
                                       const double* distances, int k, int has_reach,
-                                      const double* reach, double blurred, unsigned char* verdicts) {
+                                      const double* reach, double blurred, int* counts, int* doubtful) {
     const long long item = thread_number();
     if (item >= n_rows) return;
     const long long row = rows[item];
     const double last = distances[row * k + k - 1], floor = floors[item];
     const double needed = has_reach ? fmin(last, reach[row]) : last;
-    verdicts[item] = needed < floor || floor == infinity<double>() ? 0 : 1 + (floor < blurred * needed);
+    if (needed < floor || floor == infinity<double>()) return;
+    const long long at = atomicAdd(counts, 1);
+    doubtful[2 * at] = item, doubtful[2 * at + 1] = row;
+    if (floor < blurred * needed) atomicAdd(counts + 1, 1);
 }
 
 // Sort what sieve_rows kept for a query, and write the first k to its row of the result.

@@ -26,42 +26,53 @@ __device__ __forceinline__ float merge(const float* scores, int first, int query
 }
 
 // Improve the lists with the groups from first_step to end_step away from each packet's home: with all
-// their tiles, or if MASKED, past the home group, with those that mark_tiles has marked. In that case
-// their number is added to n_visited.
+// their tiles, or if MASKED, past the home group, with those that mark_tiles has marked.
+//
+// With no jobs, each warp takes one packet. A job is a packet, a part, the number of parts, and which
+// of the spare lists to fill in place of the packet's own (-1 for none): see jobs.py.
 extern "C" __global__ void __launch_bounds__(32 * WARPS, 8 / STRIPS)
 scan_tiles(const unsigned* __restrict__ query_fragments, int n_queries, const long long* __restrict__ homes,
            const unsigned* __restrict__ point_fragments, const float* __restrict__ point_biases, int n_tiles,
            int n_groups, int first_step, int end_step, const unsigned long long* __restrict__ masks,
            const long long* query_positions, const long long* slot_positions, int n_axes, long long window,
-           int first_own, int size, float* all_lists, unsigned long long* n_visited) {
+           int first_own, int size, float* all_lists, const int* jobs, int n_jobs, float* spare_lists) {
     __shared__ __align__(8) float spilled[WARPS][16][TILE + 8];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, g = lane / 4, t = lane % 4;
-    const int packet = blockIdx.x * WARPS + warp, first_query = packet * QUERIES;
-    if (first_query >= n_queries) return;
+    const int number = blockIdx.x * WARPS + warp;
+    if (n_jobs ? number >= n_jobs : number * QUERIES >= n_queries) return;
+    const int* job = jobs + 4 * number;
+    const int packet = n_jobs ? job[0] : number, first_query = packet * QUERIES;
+    const int part = n_jobs ? job[1] : 0, n_parts = n_jobs ? job[2] : 1, spare = n_jobs ? job[3] : -1;
     const Exclusion exclusion = {query_positions, slot_positions, n_axes, window, n_queries, first_own};
     const uint4* queries = (const uint4*)query_fragments + packet * PACKET_LOADS + lane;
     const uint4* points = (const uint4*)point_fragments;
     const float2* biases = (const float2*)point_biases;
     float2* lists = (float2*)all_lists + (long long)first_query * LIST;
+    if (spare >= 0) {
+        float2* own = (float2*)spare_lists + (long long)spare * QUERIES * LIST;
+        for (int at = lane; at < QUERIES * LIST; at += 32)
+            own[at] = make_float2(lists[at / LIST * LIST + size - 1].x, __int_as_float(-1));
+        lists = own;
+        __syncwarp();
+    }
     float bars[STRIPS][2];
 #pragma unroll
     for (int row = 0; row < 2 * STRIPS; row++) bars[row / 2][row % 2] = lists[(8 * row + g) * LIST + size - 1].x;
 #if SHARED_LISTS
     extern __shared__ float2 shared_lists[];
+    float2* out = lists;
     for (int at = lane; at < QUERIES * LIST; at += 32) shared_lists[warp * QUERIES * LIST + at] = lists[at];
     lists = shared_lists + warp * QUERIES * LIST;
 #endif
     __syncwarp();
 
     const int home = home_tile(homes, packet, n_tiles), turn = home % GROUP;
-    int visited = 0;
     Scores scores;
-    for (int step = first_step; step < end_step; step++) {
+    for (int step = first_step + part; step < end_step; step += n_parts) {
         const int group = home / GROUP ^ step;
         if (group >= n_groups) continue;
         unsigned long long wanted =
             MASKED && step ? masks[(long long)packet * n_groups + group] : tiles_in(group, n_tiles);
-        visited += __popcll(wanted);
 
         for (wanted = wanted >> turn | wanted << (GROUP - turn) % GROUP; wanted; wanted &= wanted - 1) {
             const int tile = group * GROUP + (__ffsll(wanted) - 1 + turn) % GROUP;
@@ -98,8 +109,31 @@ scan_tiles(const unsigned* __restrict__ query_fragments, int n_queries, const lo
         }
     }
 #if SHARED_LISTS
-    float2* out = (float2*)all_lists + (long long)first_query * LIST;
     for (int at = lane; at < QUERIES * LIST; at += 32) out[at] = lists[at];
 #endif
-    if (MASKED && lane == 0) atomicAdd(n_visited, (unsigned long long)visited);
+}
+
+// Merge the spare lists of split packets into their own. A warp takes one query, and a split is a
+// packet, its number of parts, and its first spare lists.
+extern "C" __global__ void merge_parts(const int* splits, int n_splits, const float* spare_lists, int size,
+                                       float* all_lists) {
+    const int lane = threadIdx.x % 32, item = thread_number() / 32, query = item % QUERIES;
+    if (item / QUERIES >= n_splits) return;
+    const int* split = splits + 3 * (item / QUERIES);
+    float2* stored = (float2*)all_lists + ((long long)split[0] * QUERIES + query) * LIST;
+    List list;
+    list.load(stored);
+    for (int part = 0; part < split[1]; part++) {
+        const float2* offered = (const float2*)spare_lists + ((long long)(split[2] + part) * QUERIES + query) * LIST;
+#pragma unroll 1
+        for (int first = 0; first < LIST; first += 32) {
+            const float2 entry = offered[first + lane];
+            const float bar = list.bar(size);
+            for (unsigned under = __ballot_sync(ALL_LANES, entry.x < bar); under; under &= under - 1) {
+                const int from = __ffs(under) - 1;
+                list.insert({__shfl_sync(ALL_LANES, entry.x, from), __shfl_sync(ALL_LANES, entry.y, from)});
+            }
+        }
+    }
+    list.store(stored);
 }

@@ -180,8 +180,9 @@ def test_judge_tells_proofs_from_ties_and_blurs(device):
     distances, floors = [[0, 1.0]] * 3 + [[1, np.inf]] * 2, [1.1, 1, 0.8, np.inf, 3]
     given = map(backend.asarray, (np.arange(5), floors, distances))
     judge = partial(search_loops(backend).judge, *given)
-    assert judge(None, 0.9).tolist() == [0, 1, 2, 0, 2]
-    assert judge(backend.asarray([9, 9, 0.7, 9, 2]), 0.9).tolist() == [0, 1, 0, 0, 0]
+    for reach, expected in (None, ([1, 2, 4], 2)), (backend.asarray([9, 9, 0.7, 9, 2]), ([1], 0)):
+        doubtful, n_blurred = judge(reach, 0.9)
+        assert (doubtful.tolist(), n_blurred) == expected
 
 
 @pytest.mark.parametrize("centred", [False, True])

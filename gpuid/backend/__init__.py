@@ -38,7 +38,14 @@ class Backend:
         return np if self.name == "cpu" else _cupy()
 
     def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
-        """Move a NumPy or CuPy array here, copying only if needed."""
+        """Move a NumPy or CuPy array here, copying only if needed. Uploads are C-contiguous.
+
+        A ``range`` stands for row numbers that need be neither stored nor copied.
+        """
+        if isinstance(array, range):
+            return self.xp.arange(array.start, array.stop, array.step, dtype=dtype or np.int64)
+        if self.name == "cuda" and isinstance(array, np.ndarray):
+            return import_module("gpuid.backend.cuda").upload(array, dtype)
         return self.xp.asarray(to_host(array) if self.name == "cpu" else array, dtype=dtype)
 
     def expect(self, stage: Stage) -> None:

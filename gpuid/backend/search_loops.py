@@ -17,6 +17,9 @@ class SearchLoops(Protocol):
     CALL_WORK: int
     SORT_FROM: int  # rows that repay sorting
 
+    def float64_slowdown(self) -> int:
+        """By how much this device divides the first three, which assume fast float64."""
+
     def take(self, array: Array, rows: Array) -> Array:
         """``array[rows]``, for a contiguous array of 4- or 8-byte values."""
 
@@ -80,9 +83,9 @@ class SearchLoops(Protocol):
 
     def judge(
         self, rows: Array, floors: Array, distances: Array, reach: Array | None, blurred: float
-    ) -> np.ndarray:
-        """On the host, 0 where a floor lies past a row's last distance or its reach, 2 where it is
-        under ``blurred`` times that, and 1 in between."""
+    ) -> tuple[np.ndarray, int]:
+        """On the host and in their order, the ``rows`` whose floor lies past neither their last
+        distance nor their reach; and how many floors are under ``blurred`` times that."""
 
 
 def search_loops(backend: Backend) -> SearchLoops:

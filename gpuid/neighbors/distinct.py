@@ -44,7 +44,9 @@ class DistinctNeighbors:
     indices: Array  # (n, k) int64
     distances: Array  # (n, k) float64, all positive
     rows: Array  # (n,) the first input row of each
-    representatives: np.ndarray = field(repr=False)  # on the host: see `Sample`, and `inverse`
+    representatives: np.ndarray | range = field(
+        repr=False
+    )  # on the host: see `Sample`, and `inverse`
     order: Array | None  # by locality, as a hint for memory layout: no result may depend on it
     source: Source = field(repr=False)
     window: Window = field(repr=False)
@@ -63,6 +65,8 @@ class DistinctNeighbors:
     def inverse(self) -> Array:
         """(N,) the distinct row of each input row. For a thinned frame, that is its nearest."""
         inverse, source = self.representatives, self.source
+        if isinstance(inverse, range):
+            return self.backend.asarray(inverse)
         if self.stride > 1 and len(thinned := np.flatnonzero(inverse == MISSING)):
             inverse, window = inverse.copy(), Window.itself(source.n_rows)
             nearest = source.search(1, window, to_host(self.rows), thinned)
@@ -101,12 +105,18 @@ class DistinctNeighbors:
     def engine(self) -> str:
         return self.source.engine
 
+    def input_rows(self, places: np.ndarray) -> np.ndarray:
+        """``rows[places]`` on the host, with no copy of all rows."""
+        if len(self.rows) == self.source.n_rows:
+            return places
+        return to_host(self.rows[self.backend.asarray(places)])
+
     def subset(self, rows: ArrayLike, k: int) -> "DistinctNeighbors":
         """A fresh search among some of the distinct rows, which it holds in rising order."""
         places = np.unique(to_host(as_array(rows, "rows")))
-        chosen = to_host(self.rows)[places]
+        chosen = self.input_rows(places)
         lists = complete(self.source.search(k, self.window, chosen), k, self.source, self.window)
-        own = self.backend.asarray(chosen), np.arange(len(chosen))
+        own = self.backend.asarray(chosen), range(len(chosen))
         weights = None if self.weights is None else to_host(self.weights)[places]
         return DistinctNeighbors(
             *lists, *own, None, self.source, self.window, self.stride,
@@ -198,13 +208,14 @@ def _search(
         if dependence.choose == "never" and search.positions is None and not sample.n_thinned:
             _warn_if_too_close(source, lists, window, rows)
 
-    home, kept = source.home, pick(rows, np.arange(len(sample)))
+    home, kept = source.home, range(len(sample)) if rows is None else rows
+    weights = None if sample.weights is None else sample.weights[pick(rows, slice(None))]
     recall = X.recall if isinstance(X, NeighborGraph) and recall is None else recall
     return DistinctNeighbors(
         *lists.first(k), home.asarray(kept), sample.representatives,
         None if order is None else home.asarray(order), source, window,
         sample.stride, sample.n_thinned, recall, sample.are_frames,
-        weights=None if sample.weights is None else _relative(sample.weights[kept], home),
+        weights=_relative(weights, home),
     )  # fmt: skip
 
 
@@ -219,7 +230,7 @@ def _warn_if_too_close(
     source: Source, lists: Lists, window: Window, rows: np.ndarray | None
 ) -> None:
     """For a window that the user has set."""
-    if window.width and window.data.shape[1] == 1:
+    if window.width and window.n_axes == 1:
         warn_if_clumped(lists.indices, window.data[pick(rows, slice(None)), 0])
     elif not window.width and judge_order(source, window, rows) is not Verdict.INDEPENDENT:
         warn(

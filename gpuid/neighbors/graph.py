@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuid._storage import PathLike, save_object
 from gpuid.backend import Array, Device, select_backend
 from gpuid.neighbors.lists import Lists
@@ -20,7 +18,7 @@ class Origin(NamedTuple):
     source: Source
     window: Window
     dependence: Dependence
-    order: np.ndarray | None = None
+    order: Array | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -70,6 +70,8 @@ class Metric:
         """
         xp, dtype = backend.xp, self.dtype_for(X.dtype if beside is None else beside)
         if self.name not in CHORDS:
+            if isinstance(X, np.ndarray) and backend is not CPU:  # converted piece by piece
+                return backend.asarray(X, dtype)
             return backend.asarray(backend_of(X).xp.ascontiguousarray(X, dtype=dtype))
         unit = xp.empty(X.shape, dtype)
         for rows in _pieces(X, backend):

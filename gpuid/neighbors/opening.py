@@ -47,7 +47,7 @@ def open_source(X: Data, options: SearchOptions, stay: bool) -> Source:
         _check_not_a_graph(X)
     given = backend_of(X)
     if stay and _is_worth_uploading(X, backend):
-        X = backend.xp.asarray(X, order="C")
+        X = backend.asarray(X)
     check_finite(X)
     resolved = Metric.resolve(metric, period, X.shape[1])
     resolved.check_rows(X)
@@ -83,7 +83,8 @@ def open_window(X: Data, source: Source, options: SearchOptions) -> tuple[Window
         raise ValueError(f"exclude_window must be an integer or 'auto', got {given!r}")
     is_open = given is None or isinstance(given, str)
     width = 0 if is_open else check_integer("exclude_window", given, 0)
-    window = Window.among(row_positions(source.n_rows, lengths, positions), width)
+    n, by_number = source.n_rows, lengths is None and positions is None
+    window = Window.among(range(n) if by_number else row_positions(n, lengths, positions), width)
     if positions is None and options.representatives is None:
         choose: Choice = "if_frames" if given is None else "always" if is_open else "never"
         return window, Dependence(bool(given) or lengths is not None, choose, lengths is not None)

@@ -8,6 +8,7 @@ import numpy as np
 from gpuid._messages import AdjacentRowsWarning, note, warn
 from gpuid._storage import Checkpoint
 from gpuid._validation import row_pieces
+from gpuid.backend import CPU, to_host
 from gpuid.backend.reductions import true_places
 from gpuid.neighbors.frames import Verdict, judge_order, split_at_jumps
 from gpuid.neighbors.lists import MISSING, Lists
@@ -27,7 +28,7 @@ class Sample:
     rows: np.ndarray | None  # (n,) in rising order, or None while all N rows count
     # (N,) the place in ``rows`` of each row's representative. A thinned frame has MISSING, since
     # its nearest kept frame takes a search to find.
-    representatives: np.ndarray
+    representatives: np.ndarray | range
     found: Found | None  # the neighbours among ``rows``, once they have been searched for
     n_near_copies: int = 0
     n_thinned: int = 0
@@ -53,7 +54,7 @@ def select_independent(
     Copies count once, and of smoothed voxels or closely spaced frames only some are kept.
     ``found`` is a search of all rows, if there has been one.
     """
-    sample = Sample(source, window, None, np.arange(source.n_rows), found)
+    sample = Sample(source, window, None, range(source.n_rows), found)
     sample = _merge(replace(sample, are_frames=dependence.are_frames), source.first_copies())
     check_enough(len(sample), source.n_rows, min_k)
     if dependence.representatives is not None:
@@ -113,7 +114,7 @@ def _merge_near_copies(sample: Sample) -> Sample:
 
 
 def _thin_as_given(sample: Sample, representatives: np.ndarray) -> Sample:
-    chosen = sample.representatives[representatives]
+    chosen = CPU.asarray(sample.representatives)[representatives]
     leaders = chosen[pick(sample.rows, slice(None))]
     leaders[chosen] = chosen  # a point stays if any of its copies is kept
     return _thin(sample, leaders, np.bincount(leaders, minlength=len(sample)))
@@ -182,9 +183,8 @@ def _thin(sample: Sample, leaders: np.ndarray, weights: np.ndarray) -> Sample:
     thinned = _merge(replace(sample, found=None), leaders)
     if len(thinned) == len(sample):
         return thinned
-    return replace(
-        thinned, n_thinned=len(sample) - len(thinned), weights=weights[sample.representatives]
-    )
+    weights = weights[CPU.asarray(sample.representatives)]
+    return replace(thinned, n_thinned=len(sample) - len(thinned), weights=weights)
 
 
 def _merge(sample: Sample, leaders: np.ndarray | None) -> Sample:
@@ -195,9 +195,8 @@ def _merge(sample: Sample, leaders: np.ndarray | None) -> Sample:
     if len(kept) == len(sample):
         return sample
     places = renumbering(len(sample), kept)[np.r_[leaders, MISSING]]
-    merged = replace(
-        sample, rows=pick(sample.rows, kept), representatives=places[sample.representatives]
-    )
+    places = places[CPU.asarray(sample.representatives)]
+    merged = replace(sample, rows=pick(sample.rows, kept), representatives=places)
     if sample.found is None or len(kept) < 2:  # too few, as the caller will say
         return replace(merged, found=None)
     return replace(merged, found=_lists_of_kept(sample.found, kept, merged))
@@ -217,7 +216,8 @@ def _lists_of_kept(found: Found, kept: np.ndarray, merged: Sample) -> Found:
     stale = true_places(out.indices.min(axis=1) == MISSING)
     if len(stale):
         out.put(home.asarray(stale), source.search(k, merged.window, rows, pick(rows, stale)))
-    return Found(out, None if order is None else names[order][names[order] != MISSING], recall)
+    order = None if order is None else names[to_host(order)]
+    return Found(out, None if order is None else order[order != MISSING], recall)
 
 
 class _LaterSearch(Checkpoint):

@@ -1,6 +1,5 @@
 """Which pairs of rows may not be neighbours."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -14,43 +13,64 @@ TRAJECTORY_GAP = 2**33  # more than any window spans
 Choice: TypeAlias = Literal["always", "if_frames", "never"]
 
 
-@dataclass(frozen=True, eq=False)
 class Window:
     """Leaves out a pair whose positions differ by at most ``width`` on every axis.
 
-    A width of 0 with row numbers as positions leaves out only a row itself, and -1 nothing.
+    A width of 0 with row numbers as positions leaves out only a row itself, and -1 nothing. Row
+    numbers may be given as a range, which becomes an array only where it is read.
     """
 
-    width: int
-    queries: Array  # (n_queries, axes) int64
-    data: Array  # (n_data, axes) int64
+    def __init__(self, width: int, queries: Array | range, data: Array | range) -> None:
+        self.width, self._queries, self._data = width, queries, data
 
     @classmethod
-    def among(cls, positions: Array, width: int) -> "Window":
+    def among(cls, positions: Array | range, width: int) -> "Window":
         """For rows that are searched against each other."""
         return cls(min(width, MAX_ROWS), positions, positions)
 
     @classmethod
     def itself(cls, n_rows: int) -> "Window":
         """Leaves out only each row itself."""
-        return cls.among(row_positions(n_rows), 0)
+        return cls.among(range(n_rows), 0)
 
     @classmethod
     def nothing(cls, n_queries: int, n_data: int) -> "Window":
-        return cls(-1, np.zeros((n_queries, 1), np.int64), np.zeros((n_data, 1), np.int64))
+        return cls(-1, range(n_queries), range(n_data))
+
+    @cached_property
+    def data(self) -> Array:
+        """(n_data, axes) int64."""
+        return _spelled_out(self._data, backend_of(self._data))
+
+    @cached_property
+    def queries(self) -> Array:
+        """(n_queries, axes) int64."""
+        if self._queries is self._data:
+            return self.data
+        return _spelled_out(self._queries, backend_of(self._queries))
+
+    @property
+    def n_queries(self) -> int:
+        return len(self._queries)
+
+    @property
+    def n_axes(self) -> int:
+        return 1 if isinstance(self._data, range) else self._data.shape[1]
 
     def select(
         self, queries: Array | slice = slice(None), data: Array | slice = slice(None)
     ) -> "Window":
-        return Window(self.width, self.queries[queries], self.data[data])
+        return Window(self.width, _chosen(self._queries, queries), _chosen(self._data, data))
 
     def to(self, backend: Backend) -> "Window":
-        return Window(self.width, backend.asarray(self.queries), backend.asarray(self.data))
+        data = _spelled_out(self._data, backend)
+        queries = data if self._queries is self._data else _spelled_out(self._queries, backend)
+        return Window(self.width, queries, data)
 
     @cached_property
     def most_left_out(self) -> int:
         """The most data rows that one query can lose."""
-        span, axes = max(0, 2 * self.width + 1), self.data.shape[1]
+        span, axes = max(0, 2 * self.width + 1), self.n_axes
         if axes == 1 or span <= 1:
             return span
         # With many axes, or few cells filled, the box holds far fewer rows than it has cells.
@@ -65,6 +85,19 @@ class Window:
         """A mask over data rows, given as (n_queries or 1, k) indices."""
         xp = backend_of(indices).xp
         return (xp.abs(self.data[indices] - self.queries[:, None]) <= self.width).all(axis=2)
+
+
+def _spelled_out(positions: Array | range, backend: Backend) -> Array:
+    array = backend.asarray(positions)
+    return array[:, None] if isinstance(positions, range) else array
+
+
+def _chosen(positions: Array | range, rows: Array | slice) -> Array | range:
+    if not isinstance(positions, range):
+        return positions[rows]
+    if isinstance(rows, slice):
+        return positions[rows]
+    return (np.asarray(rows, np.int64) * positions.step + positions.start)[:, None]
 
 
 class Dependence(NamedTuple):

@@ -109,7 +109,7 @@ def _indistinct(pairs: Columns, K: int) -> tuple[tuple[int, ...], ...]:
 
 
 def _has_positions(sample: DistinctNeighbors) -> bool:
-    return sample.window.data.shape[1] > 1
+    return sample.window.n_axes > 1
 
 
 def _settings(

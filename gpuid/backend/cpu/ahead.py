@@ -107,5 +107,6 @@ def _numba_type(written: Any) -> Any:
         fields = [_numba_type(field) for field in written[1:]]
         return types.BaseTuple.from_types(fields, named(written[0]))
     name, is_array, rest = written.partition("[")
+    layout: Any = rest[1:2]
     scalar = getattr(types, name)
-    return types.Array(scalar, int(rest[0]), rest[1], len(rest) > 3) if is_array else scalar
+    return types.Array(scalar, int(rest[0]), layout, len(rest) > 3) if is_array else scalar

@@ -1,4 +1,4 @@
-"""What happens around a compilation: the user is told of a long one, and no garbage is collected."""
+"""While a loop compiles: tell the user if it takes long, and collect no garbage."""
 
 import gc
 import logging

@@ -5,11 +5,14 @@ from functools import cache
 from typing import Any
 
 import cupy
+import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuid.backend.kernel_sources import Defines, Parameter, read_source, signatures
 
 NVRTC_OPTIONS = ("--std=c++17",)
 BLOCK = 256
+_UPLOAD_BYTES = 2**25
 
 
 @cache
@@ -22,6 +25,17 @@ def obstacle() -> str | None:
     except Exception as error:  # each missing piece of CUDA raises its own type
         return f"CuPy cannot use a GPU ({str(error).strip().splitlines()[0]})"
     return None
+
+
+def upload(array: np.ndarray, dtype: DTypeLike | None = None) -> Any:
+    """CuPy would stage all of an array in pinned memory, up to twice its size, and keep that."""
+    if array.nbytes <= _UPLOAD_BYTES:
+        return cupy.asarray(array, dtype=dtype, order="C")
+    out = cupy.empty(array.shape, np.dtype(dtype or array.dtype).newbyteorder("="))
+    step = max(1, _UPLOAD_BYTES * len(array) // array.nbytes)
+    for start in range(0, len(array), step):
+        out[start : start + step].set(np.ascontiguousarray(array[start : start + step], out.dtype))
+    return out
 
 
 def blocks_for(n_threads: int, block: int = BLOCK) -> int:

@@ -8,7 +8,6 @@ private method. Whatever a worker fails to do is left to that method, and so are
 import os
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +16,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
+from gpuid.backend.interpreter import own_python
+
 _WORKER = Path(__file__).with_name("nvrtc_worker.py")
+_PATIENCE = 60  # seconds for one kernel
 _replacing = threading.Lock()
 
 
@@ -29,9 +31,9 @@ class _Program(Protocol):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, python: str) -> None:
         library = import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc")  # CuPy's own
-        command = [sys.executable, "-I", "-S", str(_WORKER), library.abs_path]
+        command = [python, "-I", "-S", str(_WORKER), library.abs_path]
         # NVRTC 13.0 does not look beside itself for its library of builtins.
         folders = str(Path(library.abs_path).parent), os.environ.get("LD_LIBRARY_PATH")
         environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
@@ -43,9 +45,14 @@ class _Worker:
     def compile(self, source: str, name: str, options: tuple[str, ...]) -> bytes | None:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
-        pickle.dump((source, name, options), requests)
-        requests.flush()
-        return pickle.load(answers)
+        alarm = threading.Timer(_PATIENCE, self._process.kill)  # which ends a write or a read
+        alarm.start()
+        try:
+            pickle.dump((source, name, options), requests)
+            requests.flush()
+            return pickle.load(answers)
+        finally:
+            alarm.cancel()
 
     def end(self) -> None:
         with suppress(OSError), self._process:  # which closes the pipes, and waits
@@ -56,7 +63,8 @@ class _Worker:
 def compiling_apart(cupy: ModuleType, thread_prefix: str) -> Iterator[None]:
     """Give each thread whose name has this prefix a process, when it first has to compile."""
     programs = getattr(getattr(cupy.cuda, "compiler", None), "_NVRTCProgram", None)
-    if programs is None or not hasattr(programs, "compile"):
+    python = own_python()
+    if python is None or programs is None or not hasattr(programs, "compile"):
         yield
         return
     workers: dict[str, _Worker] = {}
@@ -71,7 +79,7 @@ def compiling_apart(cupy: ModuleType, thread_prefix: str) -> Iterator[None]:
             )
             if is_plain and thread.startswith(thread_prefix):
                 if thread not in workers:
-                    workers[thread] = _Worker()
+                    workers[thread] = _Worker(python)
                 if binary := workers[thread].compile(program.src, program.name, options):
                     return binary, None
         return in_place(program, options, *log, **more)

@@ -14,6 +14,10 @@ class Proposal(NamedTuple):
 
 
 class Engine(Protocol):
+    retry_width: (
+        int  # candidates with which it should try doubtful rows again, before the tree does
+    )
+
     def propose(
         self, queries: Array, k: int, window: Window, reach: Array | None
     ) -> Iterator[Proposal]:

@@ -10,6 +10,7 @@ from gpuid.neighbors.engines import Engine
 from gpuid.neighbors.engines.choice import Job, build_engine
 from gpuid.neighbors.engines.choice import choose_engine as choose_engine
 from gpuid.neighbors.engines.faiss import faiss_obstacle as faiss_obstacle
+from gpuid.neighbors.engines.proof import Step as Step
 from gpuid.neighbors.engines.proof import proven_rows
 from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.metrics import Metric
@@ -65,16 +66,14 @@ class Block:
 
     def fill(
         self, out: Lists, queries: Array | None, window: Window, reach: Array | None = None
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Step]:
         """Search ``queries``, or the block itself, yielding rows of ``out`` once they are final."""
         backend = self.backend
         queries = (
             self.data if queries is None else self.metric.prepare(queries, backend, self.dtype)
         )
         reach = None if reach is None else backend.asarray(reach)
-        positions = backend.asarray(window.data)
-        own = positions if window.queries is window.data else backend.asarray(window.queries)
-        window, k = Window(window.width, own, positions), out.indices.shape[1]
+        window, k = window.to(backend), out.indices.shape[1]
         job = Job(queries, self.data, self.periods, window, k, self._n_queries)
         return proven_rows(lambda: self._built_engine(job), *job[:4], out, reach)
 

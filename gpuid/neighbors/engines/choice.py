@@ -22,9 +22,9 @@ _UNPRUNED = 128  # queries that read all rows sooner than the CPU sorts them
 _TENSOR_CORES = 80  # the compute capability that the tiles need
 # A GPU compares some queries with every row sooner than it sets up an engine: this many always, and
 # up to `_MOST_PROBES` if that is little work or their lists are too long for the tiles.
+# Slow float64 divides the first and the last.
 _PROBES, _MOST_PROBES, _PROBES_WORK = 256, 2**13, 2**34
 _NARROW = 4  # columns, which always belong to the tree
-_WIDE = 256  # columns, past which cuBLAS is faster than the fused kernel
 _SORT_FROM = 400_000  # rows, with a quarter as many queries
 _PROBE_FROM = 2**39  # coordinates to compare
 _N_PROBED = 64
@@ -85,35 +85,40 @@ def build_engine(name: str, job: Job) -> Engine | None:
 
 
 def _builtin_on_gpu(job: Job) -> Engine | None:
+    from gpuid.backend.cuda.search import float64_slowdown, tiles, wide
     from gpuid.backend.cuda.search.halves import LONGEST_LIST
-    from gpuid.neighbors.engines.tiles import TileEngine, list_size
+    from gpuid.neighbors.engines.tiles import WIDE, TileEngine, list_size
 
     (n_rows, n_columns), work = job.data.shape, job.n_queries * job.data.size
     size = list_size(job.k, job.periods is not None)
-    few = job.n_queries <= _MOST_PROBES and (work <= _PROBES_WORK or size > LONGEST_LIST)
-    if few or job.n_queries <= _PROBES:
+    slowdown = float64_slowdown()
+    little = work * slowdown <= _PROBES_WORK or size > LONGEST_LIST
+    if (job.n_queries <= _MOST_PROBES and little) or job.n_queries * slowdown <= _PROBES:
         return None
     if n_columns <= _NARROW or size > LONGEST_LIST or compute_capability() < _TENSOR_CORES:
         return TreeEngine(job.data, job.periods)
     dimension = float(_FUSED_DIMENSION)
+    # cuBLAS's products are picked by one warp for each query, which few queries would leave idle.
+    blas = n_columns > WIDE and job.n_queries >= tiles.warps_in_a_wave()
     if work > _PROBE_FROM:
-        dimensions, provable = _probe(job, size)
+        longest = wide.LONGEST_LIST if blas else LONGEST_LIST if n_columns > WIDE else size
+        dimensions, provable = _probe(job, size, longest)
         if (provable & (dimensions > _TREE_DIMENSION)).mean() < 1 / 8:
             return TreeEngine(job.data, job.periods)
         dimension = float(np.median(dimensions))
     sort = n_rows >= _SORT_FROM and 4 * job.n_queries >= _SORT_FROM
-    blas = n_columns > _WIDE and not (sort and n_rows > 10**6 and dimension <= _FUSED_DIMENSION)
+    blas = blas and not (sort and n_rows > 10**6 and dimension <= _FUSED_DIMENSION)
     sort = sort and not blas
     return TileEngine(job.data, job.periods, sort, sort and dimension <= _PRUNED_DIMENSION, blas)
 
 
-def _probe(job: Job, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For a few queries, the local dimension and whether half precision would prove their lists."""
+def _probe(job: Job, size: int, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """For a few queries, the local dimension, and whether the longest lists would be proven."""
     from gpuid.backend.cuda.search.halves import ROUNDOFF, slack
 
     loops, n = search_loops(CUDA), len(job.queries)
     rows = CUDA.asarray(np.random.default_rng(0).integers(n, size=_N_PROBED))
-    probes, out = loops.take(job.queries, rows), Lists.blank(_N_PROBED, size, CUDA)
+    probes, out = loops.take(job.queries, rows), Lists.blank(_N_PROBED, longest, CUDA)
     window = Window(job.window.width, loops.take(job.window.queries, rows), job.window.data)
     loops.rank_all(probes, np.arange(_N_PROBED), job.data, None, job.periods, window, out, False)
     distances, values = to_host(out.distances), to_host(probes).astype(np.float64)
@@ -122,7 +127,8 @@ def _probe(job: Job, size: int) -> tuple[np.ndarray, np.ndarray]:
         last = distances[:, -1:]
         lengths = np.linalg.norm(wrapped(values - np.median(values, axis=0), cycles) / last, axis=1)
         floors = np.sqrt(1 - 2 * slack(values.shape[1]) * lengths**2) - 1.5 * ROUNDOFF * lengths
-        return _local_dimensions(distances), distances[:, job.k - 1] / last[:, 0] < floors
+        provable = distances[:, job.k - 1] / last[:, 0] < floors
+        return _local_dimensions(distances[:, :size]), provable
 
 
 def _local_dimensions(distances: np.ndarray) -> np.ndarray:

@@ -63,6 +63,8 @@ def _circle_slop(periods: Array | None) -> float:
 class FaissEngine:
     """Compares all pairs, as |x|² + |y|² - 2 x·y in float32."""
 
+    retry_width = 0
+
     def __init__(self, data: Array, periods: Array | None) -> None:
         self.faiss, self.backend, self.data = import_module("faiss"), backend_of(data), data
         self.frame = Frame.fit(data, periods, turn=False)

@@ -14,6 +14,8 @@ _SPARE = 2  # candidates past k, so that the proof has a gap to work with
 
 
 class TreeEngine:
+    retry_width = 0
+
     def __init__(
         self,
         data: Array,

@@ -6,7 +6,7 @@ searched again, more widely and more precisely each time, and in the end against
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,22 @@ _WORTH_FLOAT64 = 2**31  # coordinates that take as long to compare as another lo
 _FEW = 32  # rows that are compared with every other sooner than a tree is built
 
 
+class Step(NamedTuple):
+    """Queries that have been searched, and are final unless they are ``doubtful``."""
+
+    rows: Array  # on either backend
+    doubtful: np.ndarray = np.arange(0)
+    again: bool = False  # whether an earlier step had these rows too
+
+    @property
+    def n_final(self) -> int:
+        return len(self.rows) - len(self.doubtful)
+
+    def final(self) -> np.ndarray:
+        rows = to_host(self.rows)
+        return rows[~np.isin(rows, self.doubtful)] if len(self.doubtful) else rows
+
+
 def proven_rows(
     make_engine: Callable[[], Engine | None],
     queries: Array,
@@ -33,19 +49,23 @@ def proven_rows(
     window: Window,
     out: Lists,
     reach: Array | None = None,
-) -> Iterator[np.ndarray]:
+) -> Iterator[Step]:
     """Fill ``out`` with the exact neighbours of ``queries``, yielding rows as they become final.
 
     A query needs no neighbour that is farther than its ``reach``. Without an engine, each is
     compared with every row.
     """
     search, k = _Search(queries, data, periods, window, out, reach), out.indices.shape[1]
-    engine = make_engine() if len(queries) * data.size > search.loops.DIRECT_WORK else None
+    engine = (
+        make_engine() if len(queries) * data.size > search.work(search.loops.DIRECT_WORK) else None
+    )
     if engine is None:
         yield from search.compare_with_all(None)
         return
     yield from search.attempt(engine, k)
-    quick = search.loops.RETRY_WORK
+    quick = search.work(search.loops.RETRY_WORK)
+    if search.costs_more_than(quick) and engine.retry_width:
+        yield from search.attempt(engine, engine.retry_width)
     if search.costs_more_than(quick) and not isinstance(engine, TreeEngine):
         # Products lose the digits of rows that are close together and far from the centre.
         del engine  # here and below, so that the next one has its room
@@ -89,45 +109,48 @@ class _Search:
         self.doubtful, self.ranked = np.arange(0), False  # at first, all are
         self.n_blurred = 0  # of them, those that rounding leaves in doubt, and not just a tie
 
+    def work(self, at_full_speed: int) -> int:
+        """The coordinates that this device compares in float64 in the same time."""
+        return at_full_speed // self.loops.float64_slowdown()
+
     def costs_more_than(self, work: int) -> bool:
         """Whether comparing the doubtful queries with every row would."""
         n = len(self.doubtful)
-        return n > _FEW and n * self.data.size > max(work, self.loops.DIRECT_WORK)
+        return n > _FEW and n * self.data.size > max(work, self.work(self.loops.DIRECT_WORK))
 
-    def attempt(self, engine: Engine, width: int) -> Iterator[np.ndarray]:
+    def attempt(self, engine: Engine, width: int) -> Iterator[Step]:
         window, take, places = self.window, self.loops.take, None
         if self.ranked:
             places = self.backend.asarray(self.doubtful)
             needed = take(self.out.distances.reshape(-1), self._last_entries())
             if self.reach is not None:
                 needed = self.backend.xp.minimum(needed, take(self.reach, places))
-            own = replace(window, queries=take(window.queries, places))
+            own = Window(window.width, take(window.queries, places), window.data)
             proposals = engine.propose(take(self.queries, places), width, own, needed)
         else:
             proposals = engine.propose(self.queries, width, window, self.reach)
         if isinstance(engine, TreeEngine):  # which has applied the window already
-            window = replace(window, width=-1)
+            window = Window(-1, window.queries, window.data)
         failed, self.n_blurred = [np.arange(0)], 0
         for batch, candidates, floor in proposals:
             batch = batch if places is None else take(places, batch)
             given = self.queries, batch, self.data, candidates, self.periods, window, self.out
             self.loops.rank(*given)
-            verdicts = self.loops.judge(batch, floor, self.out.distances, self.reach, _BLURRED)
-            rows = to_host(batch)
-            if verdicts.any():
-                failed.append(rows[verdicts > 0])
-                self.n_blurred += int((verdicts > 1).sum())
-                rows = rows[verdicts == 0]
-            yield rows
+            rows, n_blurred = self.loops.judge(
+                batch, floor, self.out.distances, self.reach, _BLURRED
+            )
+            failed.append(rows)
+            self.n_blurred += n_blurred
+            yield Step(batch, rows, self.ranked)
         self.doubtful, self.ranked = np.concatenate(failed), True
 
-    def compare_with_all(self, among: Array | None) -> Iterator[np.ndarray]:
+    def compare_with_all(self, among: Array | None) -> Iterator[Step]:
         """Or with the rows ``among``, outside which no neighbour lies."""
         rows = self.doubtful if self.ranked else np.arange(len(self.queries))
-        for piece in row_pieces(len(rows), self.data.size, self.loops.CALL_WORK):
+        for piece in row_pieces(len(rows), self.data.size, self.work(self.loops.CALL_WORK)):
             given = self.queries, rows[piece], self.data, among, self.periods, self.window
             self.loops.rank_all(*given, self.out, self.ranked)
-            yield rows[piece]
+            yield Step(rows[piece], again=self.ranked)
 
     def _last_entries(self) -> Array:
         return self.backend.asarray((self.doubtful + 1) * self.out.indices.shape[1] - 1)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from gpuid.backend import CUDA, Array
+from gpuid.backend import CUDA, Array, memory
 from gpuid.backend.cuda.search import halves, take, tiles, tree, wide
 from gpuid.neighbors.engines import Proposal
 from gpuid.neighbors.engines.embedding import Frame
@@ -11,7 +11,9 @@ from gpuid.neighbors.window import Window
 
 _BATCH_WORK = 2**44  # coordinates that a first batch compares if nothing is pruned
 _BATCH_SECONDS = 0.5
-_BATCH_BYTES = 2**28  # for its lists, and as much for its rounded rows or its masks
+_BATCH_BYTES = 2**28  # for its lists, and as much for its rounded rows
+_MASK_SHARE = 1 / 16  # of the free memory, for its masks
+WIDE = 256  # columns, past which cuBLAS is faster than the fused kernel
 
 
 def list_size(k: int, periodic: bool) -> int:
@@ -37,11 +39,14 @@ class TileEngine:
         self.round = halves.Rounder(self.frame.width, self.frame.own_periods)
         rounded = self.round(self.own.points, self.order, wide.RUN if blas else halves.TILE)
         self.index = wide.Products(rounded) if blas else tiles.Tiles(rounded, prune)
+        # Many columns crowd the distances together and widen the bound on a product's rounding.
+        self.retry_width = self.index.longest_list if data.shape[1] > WIDE else 0
 
     def propose(
         self, queries: Array, k: int, window: Window, reach: Array | None
     ) -> Iterator[Proposal]:
-        own, size = queries is self.data, list_size(k, self.frame.periods is not None)
+        own = queries is self.data
+        size = min(list_size(k, self.frame.periods is not None), self.index.longest_list)
         points, errors, *_ = self.own if own else self.frame.embed(queries, self.own)
         order, homes = self._arrange(points, own)
         limits = None if reach is None else self.frame.squares(reach, errors)
@@ -72,9 +77,11 @@ class TileEngine:
     def _batches(self, n_queries: int, size: int) -> Iterator[slice]:
         """Whole waves of blocks, as many as end soon enough to be interrupted."""
         n_rows, n_columns = len(self.order), self.round.n_columns
-        mask_bytes = n_rows // (8 * halves.TILE**2)
-        most = -(-_BATCH_BYTES // max(8 * size, 4 * n_columns, mask_bytes))
-        wave, start = min(-(-most // halves.TILE) * halves.TILE, tiles.queries_in_a_wave()), 0
+        most = -(-_BATCH_BYTES // max(8 * size, 4 * n_columns))
+        if self.levels:
+            mask_bytes = 1 + n_rows // (8 * halves.TILE**2)
+            most = min(most, 1 + int(_MASK_SHARE * memory.free_bytes(CUDA)) // mask_bytes)
+        wave, start = halves.TILE * min(-(-most // halves.TILE), tiles.warps_in_a_wave()), 0
         n_waves = max(1, _BATCH_WORK // (wave * n_rows * n_columns))
         while start < n_queries:
             began, length = time.monotonic(), wave * max(1, min(n_waves, most // wave))

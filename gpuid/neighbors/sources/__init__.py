@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuid._storage import Checkpoint
 from gpuid._validation import row_pieces
-from gpuid.backend import CPU, Backend
+from gpuid.backend import CPU, Array, Backend
 from gpuid.neighbors.lists import Lists
 from gpuid.neighbors.metrics import Metric, wrapped
 from gpuid.neighbors.options import Cluster, Data
@@ -34,7 +34,7 @@ class Found(NamedTuple):
     """The outcome of searching all rows."""
 
     lists: Lists
-    order: np.ndarray | None = None  # of the rows, by locality
+    order: Array | None = None  # of the rows, by locality, on either backend
     recall: float | None = None  # if the search was approximate
 
 

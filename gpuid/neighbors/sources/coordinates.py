@@ -11,7 +11,7 @@ from gpuid._messages import progress_bar
 from gpuid._validation import as_matrix, row_pieces
 from gpuid.backend import CPU, Array, Backend, backend_of, memory, to_host
 from gpuid.neighbors import repeats
-from gpuid.neighbors.engines.blocks import Block
+from gpuid.neighbors.engines.blocks import Block, Step
 from gpuid.neighbors.engines.choice import FEW_QUERIES, engine_for_sample
 from gpuid.neighbors.lists import Lists, merge
 from gpuid.neighbors.metrics import Metric, wrapped
@@ -107,7 +107,8 @@ class Coordinates(Source):
         if self.home is not self.backend and not watch.checkpoint.path and self._has_room(n, k):
             # One copy at the end is much quicker than scattering each batch on arrival.
             found = self.on(self.backend)._search(Q, queries, rows, k, window, watch)
-            return found._replace(lists=found.lists.to(self.home))
+            order = None if found.order is None else self.home.asarray(found.order)
+            return Found(found.lists.to(self.home), order)
         allocate = Lists.empty if require_lists(self.home, n, k) else Lists.blank
         progress, checkpoint = watch
         saved = checkpoint.load(_STAGE)
@@ -115,18 +116,26 @@ class Coordinates(Source):
             out = Lists(saved["indices"], saved["distances"]).to(self.home)
             done, places = np.array(saved["done"]), np.flatnonzero(~saved["done"])
         else:
-            out, done, places = allocate(n, k, self.home), np.zeros(n, bool), None
-        finished = []
+            out, done, places = (
+                allocate(n, k, self.home),
+                np.zeros(n if checkpoint.path else 0, bool),
+                None,
+            )
+        searched = []
         with progress_bar("Neighbours", n, "rows", progress) as count:
             count(int(done.sum()))
             for step in self._steps(out, places, Q, queries, rows, window):
-                finished.append(step)
+                if not step.again:
+                    searched.append(step.rows)
                 if checkpoint.path:
-                    done[step] = True
-                count(len(step))
-                if checkpoint.due() or (checkpoint.path and len(step) and done.all()):
+                    done[step.final()] = True
+                count(step.n_final)
+                if checkpoint.due() or (checkpoint.path and step.n_final and done.all()):
                     checkpoint.save(_STAGE, {**out._asdict(), "done": done})
-        return Found(out, None if saved or not finished else np.concatenate(finished))
+        if saved or not searched:
+            return Found(out)
+        xp = backend_of(searched[0]).xp
+        return Found(out, xp.concatenate(searched) if len(searched) > 1 else searched[0])
 
     def _has_room(self, n: int, k: int) -> bool:
         """Whether a result would take only a small part of the backend's memory."""
@@ -141,7 +150,7 @@ class Coordinates(Source):
         queries: np.ndarray | None,
         rows: np.ndarray | None,
         window: Window,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Step]:
         """Fill some ``places`` of ``out`` (None for all), yielding those that have become final."""
         (n, k), n_data = out.indices.shape, self.n_rows if rows is None else len(rows)
         own = Q is self.X and queries is rows and places is None
@@ -169,7 +178,7 @@ class Coordinates(Source):
         rows: np.ndarray | None,
         window: Window,
         sizes: BlockRows,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Step]:
         """Pass pieces of queries by one block of data after another, with ``out`` as the best yet.
 
         No row is final before the last block. So that a long search has something to show and to
@@ -202,20 +211,23 @@ class Coordinates(Source):
         queries: Array | None,
         window: Window,
         offset: int = 0,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Step]:
         """Search a block that begins at row ``offset``, and merge the result into ``out``."""
         direct, k = places is None and self.home is self.backend, out.indices.shape[1]
-        found = out if direct else Lists.blank(len(window.queries), k, self.backend)
+        found = out if direct else Lists.blank(window.n_queries, k, self.backend)
         reach = take_rows(out.distances[:, -1], places) if offset else None
-        for rows in block.fill(found, queries, window, reach):
-            step = pick(places, rows)
-            for piece in () if direct else row_pieces(len(step), k, _MERGED):
+        for step in block.fill(found, queries, window, reach):
+            if direct:
+                yield step
+                continue
+            rows = step.final()
+            for piece in row_pieces(len(rows), k, _MERGED):
                 lists = found.take(self.backend.asarray(rows[piece]))
-                where = self.home.asarray(step[piece])
+                where = self.home.asarray(pick(places, rows[piece]))
                 if offset:
                     lists = merge(out.take(where).to(self.backend), lists.shifted(offset))
                 out.put(where, lists)
-            yield step
+            yield Step(pick(places, rows))
 
 
 def take_rows(X: Array, rows: np.ndarray | slice | None) -> Array:

@@ -14,7 +14,7 @@ from gpuid._validation import as_array, check_finite, check_shape, row_pieces
 from gpuid.backend import CPU, Array, Backend, backend_of, memory, select_backend, to_host
 from gpuid.backend.cluster import Job, Workers, constant, task
 from gpuid.neighbors import repeats
-from gpuid.neighbors.engines.blocks import choose_engine, search_block
+from gpuid.neighbors.engines.blocks import Step, choose_engine, search_block
 from gpuid.neighbors.lists import Lists, merge
 from gpuid.neighbors.metrics import Metric
 from gpuid.neighbors.options import Data, SearchOptions
@@ -96,7 +96,7 @@ class Sharded(Coordinates):
         queries: np.ndarray | None,
         rows: np.ndarray | None,
         window: Window,
-    ) -> Iterator[np.ndarray]:
+    ) -> Iterator[Step]:
         k, n_data = out.indices.shape[1], self.n_rows if rows is None else len(rows)
         is_whole = Q is self.X and queries is rows and places is None
         places = np.arange(len(out.indices)) if places is None else places
@@ -129,7 +129,7 @@ class Sharded(Coordinates):
 
         for number, found in self.workers.run(map(job, pieces)):
             out.put(self.home.asarray(places[pieces[number]]), found)
-            yield places[pieces[number]]
+            yield Step(places[pieces[number]])
 
     def _shard_rows(self, n_data: int, k: int) -> int:
         """Few shards are quickest, since every query visits each of them."""

@@ -1,6 +1,13 @@
 """The loops of the neighbour search."""
 
-from gpuid.backend.cpu.search.ranking import hash_rows, judge, rank, rank_all, take
+from gpuid.backend.cpu.search.ranking import (
+    float64_slowdown,
+    hash_rows,
+    judge,
+    rank,
+    rank_all,
+    take,
+)
 from gpuid.backend.cpu.search.rows import first_flat_row, shift_rows, unit_rows
 from gpuid.backend.cpu.search.schedule import leaf_size, scan
 from gpuid.backend.cpu.search.tree import build_tree, tree_order
@@ -12,6 +19,7 @@ __all__ = [
     "SORT_FROM",
     "build_tree",
     "first_flat_row",
+    "float64_slowdown",
     "hash_rows",
     "judge",
     "leaf_size",

@@ -15,7 +15,7 @@ from gpuid.backend.search_arrays import PANEL
 
 LEAF = 4 * PANEL
 _PAIRS = LEAF // 2
-COST = 1 / 3  # of a coordinate here, against one in float32
+GAIN = 3  # coordinates here that take as long as one in float32
 _TURN = 2**16
 _RUN = 8  # columns whose squares seldom add up to more than 16 bits
 _LOOK = 16  # columns between two looks at partial sums
@@ -55,7 +55,7 @@ def as_angles(panels: np.ndarray, periods: np.ndarray) -> Angles:
 
 
 @inner
-def steps_of(value: float, scale: float) -> int:
+def steps_of(value: float, scale: float) -> Any:
     """A query's coordinate, twice in 32 bits, which are quicker to broadcast than 16."""
     value *= scale
     value = _FARTHEST if value > _FARTHEST else -_FARTHEST if value < -_FARTHEST else value

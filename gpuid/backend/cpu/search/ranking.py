@@ -61,10 +61,15 @@ def rank_all(
 
 def judge(
     rows: Array, floors: Array, distances: Array, reach: Array | None, blurred: float
-) -> np.ndarray:
+) -> tuple[np.ndarray, int]:
     last = distances[:, -1][rows]
     needed = last if reach is None else np.minimum(last, reach[rows])
-    return ((floors <= needed) & (floors < np.inf)).view(np.uint8) + (floors < blurred * needed)
+    n_blurred = int(np.count_nonzero(floors < blurred * needed))
+    return rows[(floors <= needed) & (floors < np.inf)], n_blurred
+
+
+def float64_slowdown() -> int:
+    return 1
 
 
 def take(array: Array, rows: Array) -> Array:

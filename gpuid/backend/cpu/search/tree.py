@@ -84,9 +84,9 @@ def _fill(points: Array, order: Array, panels: Array, corners: Array, first: int
     for leaf in range(first, end):
         for slot in range(leaf * per_leaf * PANEL, (leaf + 1) * per_leaf * PANEL):
             row = np.uint64(order[slot if slot < last else last])
-            panel, lane = np.uint64(slot // PANEL), np.uint64(slot % PANEL)
+            own, lane = np.uint64(slot // PANEL), np.uint64(slot % PANEL)
             for column in range(points.shape[1]):
-                panels[panel, column, lane] = points[row, column]
+                panels[own, column, lane] = points[row, column]
         for axis in range(corners.shape[2]):
             at = (leaf * per_leaf * points.shape[1] + axis) * PANEL
             lows = highs = simd.load(panels, at, PANEL)

@@ -12,7 +12,7 @@ import numpy as np
 from gpuid.backend import Array
 from gpuid.backend.cpu import simd
 from gpuid.backend.cpu.jit import inner, loop, outlined
-from gpuid.backend.cpu.search.angles import COST, Angles, filter_leaf, steps_of
+from gpuid.backend.cpu.search.angles import GAIN, Angles, filter_leaf, steps_of
 from gpuid.backend.cpu.search.integers import Rounded, compare_rounded
 from gpuid.backend.cpu.search.ranking import is_left_out
 from gpuid.backend.cpu.search.selection import select
@@ -278,7 +278,7 @@ def walk(
             panel, end_panel = (slot if slot > first_slot else first_slot) >> 4, (end + 15) >> 4
             if angles is not None and len(angles.leaves):
                 read = filter_leaf(angles, steps, lanes, limits, packet, slot, mirror, passed)
-                work += np.int64(COST * read)
+                work += read // GAIN
             while panel < end_panel:
                 run = panel, end_panel
                 if angles is not None and len(angles.leaves):

@@ -1,6 +1,13 @@
 """The loops of the neighbour search."""
 
-from gpuid.backend.cuda.search.ranking import hash_rows, judge, rank, rank_all, take
+from gpuid.backend.cuda.search.ranking import (
+    float64_slowdown,
+    hash_rows,
+    judge,
+    rank,
+    rank_all,
+    take,
+)
 from gpuid.backend.cuda.search.rows import first_flat_row, shift_rows, unit_rows
 from gpuid.backend.cuda.search.tree import build_tree, tree_order
 from gpuid.backend.cuda.search.walk import leaf_size, scan
@@ -12,6 +19,7 @@ __all__ = [
     "SORT_FROM",
     "build_tree",
     "first_flat_row",
+    "float64_slowdown",
     "hash_rows",
     "judge",
     "leaf_size",

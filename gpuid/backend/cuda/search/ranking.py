@@ -90,13 +90,20 @@ def rank_all(
 
 def judge(
     rows: Array, floors: Array, distances: Array, reach: Array | None, blurred: float
-) -> np.ndarray:
-    verdicts = cupy.empty(len(rows), np.uint8)
+) -> tuple[np.ndarray, int]:
+    out = cupy.zeros(2, np.int32), cupy.empty((len(rows), 2), np.int32)
     launch(
         *(_PROOF, "judge_rows", blocks_for(len(rows)), rows, len(rows), floors, distances),
-        *(distances.shape[1], reach is not None, or_unused(reach, np.float64), blurred, verdicts),
+        *(distances.shape[1], reach is not None, or_unused(reach, np.float64), blurred, *out),
     )
-    return verdicts.get()
+    n_doubtful, n_blurred = out[0].get().tolist()
+    found = out[1][:n_doubtful].get() if n_doubtful else np.zeros((0, 2), np.int32)
+    return found[np.argsort(found[:, 0]), 1].astype(np.int64), n_blurred
+
+
+def float64_slowdown() -> int:
+    """1 on an H100 or an A100, whose float64 is half as fast as float32, and 32 on an RTX 4090."""
+    return max(1, cupy.cuda.Device().attributes.get("SingleToDoublePrecisionPerfRatio", 2) // 2)
 
 
 def take(array: Array, rows: Array) -> Array:

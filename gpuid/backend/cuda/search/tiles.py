@@ -1,13 +1,14 @@
 """Fill lists in one fused kernel, which takes the data in tiles and may skip most of them."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuid.backend import Array, to_host
 from gpuid.backend.cuda import blocks_for, cupy, launch
-from gpuid.backend.cuda.search.halves import TILE, Batch, Halves, fragments, slack
+from gpuid.backend.cuda.search.halves import LONGEST_LIST, TILE, Batch, Halves, fragments, slack
+from gpuid.backend.cuda.search.jobs import Plan, balanced_plan, even_plan
 
 _SCAN, _PLANES = "search_tiles.cu", "search_planes.cu"
 # Each number of columns and each length of list has its own build. These are the extremes.
@@ -37,6 +38,8 @@ class Balls(NamedTuple):
 class Tiles:
     """The data, as the tensor cores read it. With ``prune`` its tiles should be compact."""
 
+    longest_list = LONGEST_LIST
+
     def __init__(self, halves: Halves, prune: bool) -> None:
         n_slots, n_columns = halves.values.shape
         self.n_tiles, self.steps = n_slots // TILE, n_columns // 16
@@ -44,43 +47,63 @@ class Tiles:
         self.points, self.biases = fragments(halves.values, TILE, False), halves.biases
         self.balls = self._balls(halves.values, False) if prune else None
         self.small = not prune and n_slots < _SMALL_ROWS and n_columns < _SMALL_COLUMNS
-        self._n_visited, self._n_tested = cupy.zeros((2, 1), np.uint64)
-        self._n_pairs = 0
+        self._n_tested, self._n_visited, self._n_pairs = cupy.zeros(1, np.uint64), 0, 0
 
     def shares(self) -> tuple[float, float]:
         """The tiles scored so far in visits and in tests, as shares of what no pruning takes."""
         if self.balls is None:
             return 1.0, 0.0
-        visited, tested = (int(to_host(n)[0]) for n in (self._n_visited, self._n_tested))
-        return visited / self._n_pairs, tested / self._n_pairs
+        return self._n_visited / self._n_pairs, int(to_host(self._n_tested)[0]) / self._n_pairs
 
     def fill(self, batch: Batch, homes: Array) -> None:
         """``homes`` has a slot of the data near each query."""
         strips = 2 if self.small and batch.n_segments == 1 and not batch.windowed else 4
         n_packets = -(-len(batch.rows) // (16 * strips))
         queries = fragments(batch.halves.values, 16 * strips, True)
-        shared_bytes = _room_for_lists(batch, strips)
         masks = cupy.empty(n_packets * self.n_groups if self.balls else 1, np.uint64)
         packets = self._balls(batch.halves.values, True) if self.balls else None
-        end = 1 << (self.n_groups - 1).bit_length()
+        end, n_warps = 1 << (self.n_groups - 1).bit_length(), warps_in_a_wave(strips)
         edges = [edge for edge in RINGS if edge < end] if self.balls else [0]
         for ring in pairwise([*edges, end]):
+            n_groups = min(ring[1] - ring[0], self.n_groups)
             if packets and ring[0]:
-                self._mark(batch, queries, homes, packets, ring, masks)
-            launch(
-                *(_SCAN, "scan_tiles", blocks_for(n_packets, _WARPS), queries, len(batch.rows)),
-                *(homes, self.points, self.biases, self.n_tiles, self.n_groups, *ring, masks),
-                *(*batch.exclusion, batch.size, batch.lists, self._n_visited),
-                block=32 * _WARPS,
-                shared_bytes=shared_bytes,
-                STEPS=self.steps,
-                MASKED=int(self.balls is not None),
-                STRIPS=strips,
-                SHARED_LISTS=int(shared_bytes > 0),
-                SEGMENTS=batch.n_segments,
-                WINDOW=int(batch.windowed),
-            )
+                visits = self._mark(batch, queries, homes, packets, ring, masks)
+                self._n_visited += int(visits.sum())
+                plan: Plan | None = balanced_plan(visits, n_groups, n_warps)
+            else:
+                self._n_visited += n_packets * min(n_groups * GROUP, self.n_tiles)
+                plan = even_plan(n_packets, n_groups, n_warps)
+            if plan is None or len(plan.jobs):
+                self._scan(batch, queries, homes, strips, ring, masks, plan)
         self._n_pairs += n_packets * self.n_tiles
+
+    def _scan(
+        self,
+        batch: Batch,
+        queries: Array,
+        homes: Array,
+        strips: int,
+        ring: tuple[int, int],
+        masks: Array,
+        plan: Plan | None,
+    ) -> None:
+        shared_bytes, packet = _room_for_lists(batch, strips), 16 * strips
+        values = self.steps, strips, batch.n_segments, batch.windowed, shared_bytes > 0
+        macros: Any = dict(zip(_MACROS, map(int, (*values, self.balls is not None)), strict=True))
+        jobs = cupy.asarray(plan.jobs) if plan else cupy.empty((0, 4), np.int32)
+        spares = cupy.empty((plan.n_spares if plan else 0, packet, *batch.lists.shape[1:]), "f4")
+        launch(
+            *(_SCAN, "scan_tiles", blocks_for(len(jobs) or -(-len(batch.rows) // packet), _WARPS)),
+            *(queries, len(batch.rows), homes, self.points, self.biases, self.n_tiles),
+            *(self.n_groups, *ring, masks, *batch.exclusion, batch.size, batch.lists),
+            *(jobs, len(jobs), spares),
+            block=32 * _WARPS,
+            shared_bytes=shared_bytes,
+            **macros,
+        )
+        if plan and (n := len(plan.splits)):
+            given = cupy.asarray(plan.splits), n, spares, batch.size, batch.lists
+            launch(_SCAN, "merge_parts", blocks_for(32 * packet * n), *given, **macros)
 
     def _mark(
         self,
@@ -90,7 +113,8 @@ class Tiles:
         packets: Balls,
         ring: tuple[int, int],
         masks: Array,
-    ) -> None:
+    ) -> np.ndarray:
+        """Gives the number of tiles that each packet must visit."""
         assert self.balls
         n_slots, length, _ = batch.lists.shape
         reaches, n_packets = cupy.empty((n_slots, 4), np.float32), n_slots // TILE
@@ -102,6 +126,10 @@ class Tiles:
             *(self.points, self.balls.leans, self.n_tiles, self.balls.centres, self.balls.terms),
             *(*ring, masks, self._n_tested),
         )
+        visits = cupy.empty(n_packets, np.int32)
+        marks = masks, n_packets, homes, self.n_tiles, *ring, visits
+        self._launch("count_marks", blocks_for(n_packets, _WARPS), 32 * _WARPS, *marks)
+        return to_host(visits)
 
     def _balls(self, values: Array, as_queries: bool) -> Balls:
         (n_slots, n_columns), n_groups = values.shape, -(-len(values) // (TILE * GROUP))
@@ -116,9 +144,9 @@ class Tiles:
         launch(_PLANES, kernel, grid, *arguments, block=block, STEPS=self.steps, STRIPS=4)
 
 
-def queries_in_a_wave() -> int:
+def warps_in_a_wave(strips: int = 4) -> int:
     """How many fill the card."""
-    return cupy.cuda.Device().attributes["MultiProcessorCount"] * 2 * _WARPS * TILE
+    return cupy.cuda.Device().attributes["MultiProcessorCount"] * (8 // strips) * _WARPS
 
 
 def _room_for_lists(batch: Batch, strips: int) -> int:

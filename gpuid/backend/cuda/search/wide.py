@@ -9,9 +9,10 @@ from gpuid.backend.cuda import blocks_for, cupy, launch
 from gpuid.backend.cuda.search.halves import Batch, Halves
 
 _FILE = "search_wide.cu"
-VARIANTS = [(_FILE, {"SEGMENTS": 1, "WINDOW": 0}), (_FILE, {"SEGMENTS": 8, "WINDOW": 1})]
+VARIANTS = [(_FILE, {"SEGMENTS": 1, "WINDOW": 0}), (_FILE, {"SEGMENTS": 32, "WINDOW": 1})]
 
 RUN = 512  # slots, of which a row of products has a whole number
+LONGEST_LIST = 1024
 _QUERIES = 8448  # one warp each fills an H100
 _PRODUCTS = 2**27  # at a time
 _WARPS = 4
@@ -24,6 +25,7 @@ class Products:
     """The data, in a multiple of ``RUN`` slots."""
 
     halves: Halves
+    longest_list = LONGEST_LIST
 
     def fill(self, batch: Batch, homes: Array) -> None:
         points, n_queries = self.halves.values, len(batch.rows)
