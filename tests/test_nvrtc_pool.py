@@ -81,3 +81,16 @@ def test_errors_are_cupy_s_own(real_cupy):
 def test_without_a_worker_the_thread_compiles(real_cupy, compiled_here, monkeypatch, tmp_path):
     monkeypatch.setattr(nvrtc_pool, "_WORKER", tmp_path / "absent.py")
     assert apart(real_cupy, SOURCE)[0][0] and compiled_here == [SOURCE]
+
+
+def test_a_frozen_python_compiles_in_turn(real_cupy, compiled_here, monkeypatch):
+    monkeypatch.setattr("sys.frozen", True, raising=False)
+    assert apart(real_cupy, SOURCE)[0][0] and compiled_here == [SOURCE]
+
+
+def test_a_silent_worker_is_given_up(real_cupy, compiled_here, monkeypatch, tmp_path):
+    script = tmp_path / "silent.py"
+    script.write_text("import time; time.sleep(600)")
+    monkeypatch.setattr(nvrtc_pool, "_WORKER", script)
+    monkeypatch.setattr(nvrtc_pool, "_PATIENCE", 0.1)
+    assert apart(real_cupy, SOURCE)[0][0] and compiled_here == [SOURCE]

@@ -7,6 +7,7 @@ from gpuid import knn
 from gpuid.backend import select_backend, threads
 from gpuid.backend.cpu import simd
 from gpuid.backend.cpu.search import schedule
+from gpuid.backend.cpu.search.angles import NO_ANGLES, as_angles
 from gpuid.backend.search_loops import search_loops
 from gpuid.neighbors.engines import proof
 from gpuid.neighbors.engines.embedding import Frame
@@ -111,6 +112,53 @@ def test_data_that_cannot_be_pruned_is_compared_in_integers(monkeypatch, n_colum
     X[301:320] = X[300] + 1e-4 * X[301:320]  # which rounding cannot tell apart
     assert_same(knn(X, 7, exclude_window=1, device="cpu"), brute_force(X, 7, 1))
     assert len(rounded) == (outlier < 100)
+
+
+@pytest.mark.parametrize(
+    ("dimension", "k", "period"),
+    [(3, 7, 6.0), (20, 7, 6.0), (5, 140, 6.0), (6, 7, [6.0, None, 7.0, 5.0] * 5)],
+)
+def test_angles_are_filtered_in_integers(monkeypatch, dimension, k, period):
+    """Pruned, mirrored, pooled, and with several periods."""
+    monkeypatch.setattr(schedule, "_FILTERED_QUERIES", 0)
+    filtered, walk = [], schedule._Walker.walk
+    spy = lambda self, *a: filtered.append(len(self.angles.leaves)) or walk(self, *a)  # noqa: E731
+    monkeypatch.setattr(schedule._Walker, "walk", spy)
+    monkeypatch.setattr(
+        schedule._Walker, "probe", lambda w: (0.01 * dimension + (w.angles is NO_ANGLES), None)
+    )
+    X = 3 * gaussian(900, dimension) @ gaussian(dimension, 20) / dimension**0.5
+    X[301:320] = X[300] + 1e-5 * X[301:320]  # which the integers cannot tell apart
+    X[5, 1] = 0 if period == 6 else 1e4
+    found = knn(X, k, exclude_window=1, period=period, device="cpu")
+    assert filtered[0]
+    assert_same(found, brute_force(X, k, 1, period=period))
+
+
+@pytest.mark.parametrize("n_columns", [9, 70])
+def test_the_filter_of_angles_keeps_what_is_just_within_a_limit(n_columns):
+    rng, periods = np.random.default_rng(0), np.full(n_columns, 2, "f4")
+    for spread in (1e-4, 1e-2, 0.1, 1):
+        points = ((spread * rng.normal(size=(65, n_columns))) % 2 - 1).astype("f4")
+        squares = distance_matrix(points[64:], points[:64], period=2)[0] ** 2
+        panels = np.ascontiguousarray(points[:64].reshape(4, 16, -1).transpose(0, 2, 1))
+        angles = as_angles(panels, periods)
+        gaps = angles.leaves[0, :n_columns].T - np.rint(points[64] * 2.0**15).astype(int)
+        highs = np.pad(gaps.astype("i2").astype(int) ** 2 >> 16, ((0, 0), (0, -n_columns % 8)))
+        sums = (highs.reshape(64, -1, 8).sum(axis=2) >> angles.shift).sum(axis=1)
+        assert (sums <= squares * angles.per_square + angles.constant).all()
+        assert spread < 0.1 or (sums > 0.8 * squares * angles.per_square).all()
+
+
+def test_a_probe_turns_the_filter_down_where_it_is_blind(monkeypatch):
+    filtered, pruned, mirrored = [], schedule._Walker.pruned, schedule._Walker.mirrored
+    for name, method in ("pruned", pruned), ("mirrored", mirrored):
+        spy = lambda w, method=method: filtered.append(w.angles is not NO_ANGLES) or method(w)  # noqa: E731
+        monkeypatch.setattr(schedule._Walker, name, spy)
+    X = 3 * gaussian(3000, 6) @ gaussian(6, 20)
+    knn(X, 5, period=6, device="cpu")
+    knn(X, 5, period=[1e-3] + [6] * 19, device="cpu")
+    assert filtered[:2] == [True, False]
 
 
 def circle(n):

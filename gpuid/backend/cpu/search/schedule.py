@@ -46,16 +46,14 @@ def scan(
 
     plain, width = walker(), points.shape[1]
     mirrorable = symmetric and not plain.pooled and width >= 10
-    if periods is not None and tree.leaf_size == LEAF and len(order) >= _FILTERED_QUERIES:
-        # The filter is blind to gaps of a few thousandths of a period, and to far longer periods.
+    many = tree.leaf_size == LEAF and len(order) >= _FILTERED_QUERIES
+    if periods is not None and many and 2.0**-30 < periods.min() < np.inf:
+        # The filter is blind to gaps of a few thousandths of a period, and weak if periods differ.
         filtered = walker()
         filtered.angles = as_angles(tree.panels, periods)
         if (share := filtered.probe()[0]) < plain.probe()[0]:
-            return (
-                filtered.mirrored()
-                if mirrorable and share > _MIRROR_FILTERED_FROM
-                else filtered.pruned()
-            )
+            halved = mirrorable and share > _MIRROR_FILTERED_FROM
+            return filtered.mirrored() if halved else filtered.pruned()
     share = plain.probe()[0] if mirrorable else 0
     large = len(order) >= _ROUNDED_ROWS and width >= _ROUNDED_WIDTH
     roundable = plain.rounded is not None and n_candidates + _MOST_EXTRA <= _POOL_FROM
