@@ -131,11 +131,25 @@ def metrics(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
         yield {"N": n, "D": n_columns, "d": dimension, "Euclidean (s)": plain, **ratios}
 
 
+def angles(quick: bool = False, device: str = "cpu") -> Iterator[Row]:
+    """32 angles, from Gaussians of dimensions 6 and 12 with a given spread in each column."""
+    n, rng = 10**4 if quick else 2 * 10**5, np.random.default_rng(0)
+    for spread in (0.5, 1, 2):
+        parts = [
+            rng.normal(size=(n // 2, d)) @ rng.normal(0, spread * d**-0.5, (d, 32))
+            + rng.uniform(0, 2 * np.pi, 32)
+            for d in (6, 12)
+        ]
+        X = select_backend(device).asarray(rng.permutation(np.vstack(parts)) % (2 * np.pi))
+        yield {"N": n, "spread (rad)": spread, "gpuid (s)": seconds(X, device, period=2 * np.pi)}
+
+
 SECTIONS: dict[str, Section] = {
     "real": real,
     "grid": grid,
     "targets": targets,
     "metrics": metrics,
+    "angles": angles,
 }
 
 
