@@ -35,6 +35,7 @@ from tests.search_oracle import (
 def built(cupy, monkeypatch):
     """Small searches take the paths of large ones, and this lists their first engines."""
     never_direct(monkeypatch, "cuda")
+    monkeypatch.setattr(tiles, "warps_in_a_wave", lambda strips=4: 32)
     engines, build = [], blocks.build_engine
 
     def noting(name, job):
