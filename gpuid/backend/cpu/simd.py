@@ -186,6 +186,20 @@ def lane(typer: object, vector: Vector, index: types.Integer) -> Typed:
     return vector.dtype(vector, index), emit
 
 
+@_intrinsic
+def least(typer: object, vector: Vector) -> Typed:
+    """``vector.min()``, for floats in a power of two of lanes."""
+
+    def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        value, half = args[0], vector.lanes
+        while half := half // 2:
+            a, b = (_shuffled(builder, value, list(range(at, at + half))) for at in (0, half))
+            value = builder.select(builder.fcmp_ordered("<", a, b), a, b)
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
 def _unary(name: str, *flags: Any) -> Any:
     """One of LLVM's functions of a number, or of each lane of a vector."""
 
@@ -267,6 +281,18 @@ def add_saturating(typer: object, a: Any, b: Any) -> Typed:
         return builder.call(callee, args)
 
     return a(a, b), emit
+
+
+@_intrinsic
+def high_square(typer: object, vector: Vector) -> Typed:
+    """``vector ** 2 >> 16`` for lanes of int16, as uint16."""
+
+    def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        wide = builder.sext(args[0], ir.VectorType(_INT32, vector.lanes))
+        high = builder.lshr(builder.mul(wide, wide), wide.type([16] * vector.lanes))
+        return builder.trunc(high, args[0].type)
+
+    return Vector(types.uint16, vector.lanes)(vector), emit
 
 
 def has_dot_pairs() -> bool:
