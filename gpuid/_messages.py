@@ -1,14 +1,19 @@
 """What gpuid tells its user while it works: warnings, notes and progress bars."""
 
+import ctypes
 import logging
+import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
+WARNING = "Warning: "  # begins a warning among a result's notes
 _QUIET_SECONDS = 2.0
+_redirecting = threading.RLock()  # or two threads could leave standard output lost
 _records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
@@ -30,7 +35,7 @@ def warn(message: str, category: type[GpuidWarning] = GpuidWarning) -> None:
     level = 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("gpuid", "contextlib"):
         frame, level = frame.f_back, level + 1
-    _record(f"Warning: {message}")
+    _record(WARNING + message)
     warnings.warn(message, category, stacklevel=level)
 
 
@@ -55,6 +60,27 @@ def recording() -> Iterator[list[str]]:
         yield record
     finally:
         _records.reset(token)
+
+
+@contextmanager
+def without_native_output() -> Iterator[None]:
+    """Drop what C libraries print to standard output, as MDTraj's DCD reader does."""
+    if sys.__stdout__ is None:  # the process has no standard output
+        yield
+        return
+    flush_c = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush
+    with _redirecting:
+        sys.stdout.flush()
+        flush_c(None)
+        saved, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+        os.dup2(null, 1)
+        try:
+            yield
+        finally:
+            flush_c(None)
+            os.dup2(saved, 1)
+            os.close(saved)
+            os.close(null)
 
 
 @contextmanager

@@ -120,7 +120,11 @@ def test_results_are_replaced_only_on_request(here, capfd, no_figures):
     assert gpuid.load("result.npz").settings["seed"] == 1
     columns = ["share", "points", "share_low", "share_high", "d_plateau"]
     assert list(pd.read_csv("regions.csv"))[4:9] == columns
-    assert set(before) - set(here.iterdir()) == {here / "compare_truth.csv"}
+    assert set(before) - set(here.iterdir()) == {
+        here / "comparisons.csv",
+        here / "group_dimensions.csv",
+        here / "group_pairs.csv",
+    }
 
 
 def test_a_checkpoint_resumes_and_refuses_other_settings(here, capfd, no_figures):
@@ -216,7 +220,7 @@ def test_a_package_that_does_not_load_is_an_error_and_the_run_is_kept(
 
 def test_every_warning_and_note_is_kept_and_a_bad_figure_costs_only_itself(here, monkeypatch):
     def draw(picture):
-        return b"" if picture.name != "traces" else 1 / 0
+        return b"" if picture.name != "twonn" else 1 / 0
 
     def noisy(*arguments):
         warn("from the search")
@@ -227,13 +231,15 @@ def test_every_warning_and_note_is_kept_and_a_bad_figure_costs_only_itself(here,
     with pytest.warns(gpuid.GpuidWarning):
         gpuid.analyze(gpuid.io.read_table("x.npy"), 2).write("out")
     notes = json.loads(Path("out/summary.json").read_text())["notes"]
-    top = Page(Path("out/report.html").read_text(encoding="utf-8")).text.partition("d low")[0]
-    for start in ("Warning: from the search", "Warning: traces.png could not", "Read 600 rows"):
+    top = Page(Path("out/report.html").read_text(encoding="utf-8")).text.partition(
+        "How the regions differ"
+    )[0]
+    for start in ("Warning: from the search", "Warning: twonn.png could not", "Read 600 rows"):
         assert start in top
         assert any(note.startswith(start) for note in notes)
     assert list(gpuid.load("out/result.npz").notes) == notes
-    assert Path("out/posteriors.png").exists()
-    assert not Path("out/traces.png").exists()
+    assert Path("out/regions.png").exists()
+    assert not Path("out/twonn.png").exists()
 
 
 def test_a_checkpoint_may_lie_in_a_folder_that_is_yet_to_be_made(here, capfd, no_figures):
@@ -256,9 +262,11 @@ def test_variables_of_several_files_and_many_labels(here, capfd, no_figures):
     effects = command(capfd, "hidalgo", "x.npy", *line)[1]["effects"]
     assert effects["q"] == gpuid.compare_regions(gpuid.load("out/result.npz"), X[:, 0]).effect
     assert {"e (c.csv)", "e (d.csv)"} < effects.keys()
-    for stem in ("parcel", "age-by-value"):
-        assert pd.read_csv(f"out/compare_{stem}.csv")["value"].tolist() == [*range(30)] * 2
-    assert "median" in pd.read_csv("out/compare_age.csv")
+    table = pd.read_csv("out/comparisons.csv", index_col="variable")
+    for name in ("parcel", "age (as labels)"):
+        assert table.loc[name, "value"].tolist() == [*range(30)] * 2
+    assert table.loc["age", "median"].notna().all() and table.loc["age", "value"].isna().all()
+    assert table.loc["q", "effect"].tolist() == pytest.approx([effects["q"]] * 2)
     assert gpuid.analyze(X, 2, compare={"cluster": parcel}).comparisons["cluster"].categorical
 
 
@@ -266,8 +274,9 @@ def test_of_many_variables_those_that_differ_most_are_drawn():
     noise = np.random.default_rng(0).normal(size=(14, 600))
     analysis = gpuid.analyze(X, 2, compare={f"v{j}": noise[j] + j * TRUTH for j in range(14)})
     (section,) = (part for part in analysis.sections if "effects" in part.facts)
-    assert [picture.name for picture in section.pictures] == [f"compare_v{j}" for j in range(2, 14)]
-    assert sum(bool(sheet.name) for sheet in section.sheets) == 14
+    assert {picture.name for picture in section.pictures} == {f"compare_v{j}" for j in range(8, 14)}
+    (sheet,) = section.sheets
+    assert len(set(sheet.columns["variable"])) == 14
     assert "2 more differ less" in analysis.summary()
 
 
@@ -277,7 +286,11 @@ def test_the_angles_of_a_file_keep_their_period(here, capfd, no_figures):
     np.savetxt("COLVAR", np.c_[np.arange(600), angle, X], header=header, comments="")
     for data, what in (("x.npy", "COLVAR"), ("COLVAR", "psi")):
         assert command(capfd, "hidalgo", data, "--compare", what, "-K", 2, "-o", what + "_")[0] == 0
-        np.testing.assert_allclose(pd.read_csv(f"{what}_/compare_psi.csv")["sd"], 0.1, rtol=0.2)
+        np.testing.assert_allclose(
+            pd.read_csv(f"{what}_/comparisons.csv", index_col="variable").loc["psi", "sd"],
+            0.1,
+            rtol=0.2,
+        )
 
 
 def test_a_variable_follows_the_rows_that_the_reader_kept():
@@ -325,7 +338,7 @@ def test_users_text_stays_text_in_a_report_that_needs_no_other_file(here, capfd)
         "--stability",
     )
     assert status == 0
-    assert f"{name} by region: Cramér's V" in out
+    assert f"\n{name} " in out
     page = Page((here / "out" / "report.html").read_text(encoding="utf-8"))
     assert not page.tags & {"script", "i"}
     assert "<script>alert(1)</script>" in page.text
@@ -344,4 +357,4 @@ def test_users_text_stays_text_in_a_report_that_needs_no_other_file(here, capfd)
     assert set(points[name]) == {"<script>alert(1)</script>", "'=1+1"}
     assert set(points["region_"]) == {"007"}
     np.testing.assert_array_equal(points["region"].astype(int), gpuid.load("out/result.npz").labels)
-    assert (here / "out" / "compare__i_risk.csv").exists()
+    assert set(pd.read_csv("out/comparisons.csv")["variable"]) == {name}

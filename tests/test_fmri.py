@@ -161,7 +161,12 @@ def test_a_mask_and_an_atlas_on_another_grid_are_resampled(tmp_path, capfd):
     files = [tmp_path / "bold.nii", "--mask", tmp_path / "mask.nii", "--compare"]
     _, _, err = samples.command(capfd, "hidalgo", *files, tmp_path / "atlas.nii", "-o", tmp_path)
     assert "resampled by nearest neighbour" in err
-    counts = pd.read_csv(tmp_path / "compare_atlas.csv").groupby("value")["n"].sum()
+    counts = (
+        pd.read_csv(tmp_path / "comparisons.csv")
+        .query("variable == 'atlas'")
+        .groupby("value")["n"]
+        .sum()
+    )
     assert counts.to_dict() == dict(zip(*np.unique(atlas[BRAIN], return_counts=True), strict=True))
 
 

@@ -58,7 +58,7 @@ def test_sets_of_any_width_scale_and_size():
     assert found.sizes.tolist() == [4000, 800, 1500] and found.n_points.tolist() == [800] * 3
     assert found.pairs["verdict"].tolist() == ["same", "different", "different"]
     assert not found.common_radius and np.isnan(found.pairs["radius"]).all()
-    assert "no common radius" in found.summary() and found.summary().splitlines()[3].endswith(
+    assert "different spaces" in found.summary() and found.summary().splitlines()[5].endswith(
         "b, a"
     )
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["pairs"]["other"][0] == "a"
@@ -230,9 +230,8 @@ def test_a_run_with_one_region_still_compares_its_groups(tmp_path, monkeypatch):
     assert "Groups flat and round differ in dimension" in analysis.summary()
     assert analysis.to_dict()["dimensions"]["kind"]["pairs"]["verdict"] == ["different"]
     names = {path.name for path in analysis.write(tmp_path)}
-    assert names >= {
-        f"compare_kind-{end}" for end in ("dimensions.csv", "dimensions.png", "pairs.csv")
-    }
+    assert names >= {"group_dimensions.csv", "group_pairs.csv", "compare_kind-dimensions.png"}
+    assert "kind,flat,round,different" in (tmp_path / "group_pairs.csv").read_text()
     assert "Dimension by kind" in (tmp_path / "report.html").read_text()
 
 

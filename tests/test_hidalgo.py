@@ -35,7 +35,7 @@ def test_fields(result):
     np.testing.assert_array_equal(result.sizes, np.bincount(result.labels))
     assert (result.d_interval[:, 0] < result.d).all() and (result.d < result.d_interval[:, 1]).all()
     assert result.trace["d"].shape == result.trace["p"].shape == (4, 256, 2)
-    assert "default model" in result.summary() and f"{result.d[1]:.2f}" in result.summary()
+    assert "found 2 regions" in result.summary() and f"{result.d[1]:.2f}" in result.summary()
 
 
 def test_exports(result):
@@ -112,7 +112,7 @@ def test_one_component_is_twonn(model):
 def test_spare_components_are_empty_and_report_no_prior_draw(result):
     spare = gpuid.hidalgo(X, 5)
     assert spare.empty.tolist() == [False, False, True, True, True]
-    assert not spare.indistinct and "supports K = 2" in spare.summary()
+    assert not spare.indistinct and "2 regions" in spare.summary().splitlines()[0]
     np.testing.assert_allclose(spare.d, [*result.d, *[np.nan] * 3], rtol=0.03)
     assert not spare.sizes[2:].any() and not spare.probabilities[:, 2:].any()
 
@@ -145,7 +145,7 @@ def test_published_model_takes_K_from_the_default_one():
 def test_chains_that_disagree_are_not_converged():
     result = gpuid.hidalgo(CASES["uniform_5"]()[0], 3, model="published", n_draws=100)
     assert not result.converged and result.agreement < 0.9
-    assert "Not converged" in result.summary()
+    assert "has not converged" in result.summary()
 
 
 def test_run_length_follows_the_diagnostics(result):
@@ -166,7 +166,7 @@ def test_thinned_frames_all_get_a_label():
     frames = gaussian_filter1d(noise, 8, axis=0)
     result = gpuid.hidalgo(frames, 1, exclude_window="auto")
     assert result.settings["n_fitted"] < len(result.labels) == len(result.local_d) == 20000
-    assert result.d[0] == pytest.approx(3, rel=0.15) and "One frame in" in result.summary()
+    assert result.d[0] == pytest.approx(3, rel=0.15) and "one frame in" in result.summary()
 
 
 def test_far_outliers_are_neither_a_region_nor_a_grid():
@@ -238,4 +238,4 @@ def test_not_converging_is_a_warning_that_names_the_check_and_is_kept(tmp_path):
 def test_a_summary_of_a_chosen_K_never_speaks_of_another():
     for model in ("potts", "published"):
         summary = gpuid.hidalgo(CASES["five_gaussians"](0.4)[0], model=model, n_draws=32).summary()
-        assert "K was chosen" in summary and "supports" not in summary
+        assert "was given" not in summary and "supports" not in summary

@@ -14,7 +14,8 @@ import gpuid
 PACKAGE = Path(gpuid.__file__).parent
 # A part may import only those before it.
 LAYERS = [
-    *("_extras", "_messages", "backend", "_validation", "_storage", "datasets", "io", "neighbors"),
+    *("_extras", "_layout", "_messages", "backend", "_validation", "_storage", "datasets", "io"),
+    "neighbors",
     *("dimension", "segmentation", "loading", "estimators", "explain", "plots", "workflows"),
     *("cli", "__main__"),
 ]

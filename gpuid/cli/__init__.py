@@ -1,15 +1,14 @@
 """The ``gpuid`` command. Results go to standard output, and everything else to standard error."""
 
-import ctypes
 import json
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pkgutil import resolve_name
 
+from gpuid._messages import without_native_output
 from gpuid.cli.parser import build_parser
 
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
@@ -24,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with messages(quiet=options.get("progress") is False):
         try:
             command = resolve_name(run)  # imported only now, so that --help is quick
-            with without_native_output():
+            with without_native_output():  # which would break --json
                 text, facts = command(options)
         except KeyboardInterrupt:
             logging.getLogger("gpuid").error("gpuid: interrupted")
@@ -61,18 +60,3 @@ def messages(quiet: bool) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-
-
-@contextmanager
-def without_native_output() -> Iterator[None]:
-    """Drop what C libraries print. MDTraj's DCD reader would otherwise break ``--json``."""
-    sys.stdout.flush()
-    saved, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(null, 1)
-    try:
-        yield
-    finally:
-        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
-        os.dup2(saved, 1)
-        os.close(saved)
-        os.close(null)

@@ -50,8 +50,9 @@ def hidalgo(options: Options) -> Outcome:
     if "checkpoint" in options and options["checkpoint"].resolve().is_relative_to(out.resolve()):
         options["checkpoint"].parent.mkdir(parents=True, exist_ok=True)
     _log.info("Finding neighbours and regions.")
-    predictor = options.pop("predictor", None)
-    return _deliver(gpuid.analyze(features, study=study, **options), out, overwrite, predictor)
+    predictor, diagnostics = options.pop("predictor", None), options.pop("diagnostics", False)
+    analysis = gpuid.analyze(features, study=study, **options)
+    return _deliver(analysis, out, overwrite, predictor, diagnostics)
 
 
 def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> None:
@@ -69,10 +70,15 @@ def _check_output(out: Path, overwrite: bool, others: Iterable[Path] = ()) -> No
 
 
 def _deliver(
-    analysis: "Analysis", out: Path | None, overwrite: bool, predictor: bool | None = None
+    analysis: "Analysis",
+    out: Path | None,
+    overwrite: bool,
+    predictor: bool | None = None,
+    diagnostics: bool = False,
 ) -> Outcome:
+    """The text leaves out the notes, which went to standard error."""
     if out is None:
-        return analysis.summary(), analysis.to_dict()
+        return analysis.summary(diagnostics, notes=False), analysis.to_dict()
     try:
         names = [
             path.name for path in analysis.write(out, overwrite=overwrite, predictor=predictor)
@@ -82,7 +88,7 @@ def _deliver(
         raise
     start = f": open {out / 'report.html'}" if "report.html" in names else ""
     _log.info("Wrote %d files to %s%s", len(names), out, start)
-    return analysis.summary(), {**analysis.to_dict(), "files": names}
+    return analysis.summary(diagnostics, notes=False), {**analysis.to_dict(), "files": names}
 
 
 def _rescue(analysis: "Analysis", out: Path) -> None:
@@ -123,7 +129,8 @@ def _dimension(features: Features, options: Options) -> Outcome:
     result = gpuid.twonn(neighbors, method)
     more = {name: compute() for name, compute in extras.items() if name in wanted}
     facts = result.to_dict() | {name: part.to_dict() for name, part in more.items()}
-    text = "\n".join(part.summary() for part in (result, *more.values()))
+    parts = replace(result, notes=()), *more.values()  # the notes went to standard error
+    text = "\n\n".join(part.summary() for part in parts)
     return text, facts
 
 
@@ -144,7 +151,7 @@ def demo(options: Options) -> Outcome:
         f"The true dimensions are {str(dims)[1:-1]}, and {correct:.0%} of the points are in their "
         f"own cloud. That took {seconds:.1f} s."
     )
-    return f"{text}\n{verdict}", {**facts, "true_d": dims, "correct": correct, "seconds": seconds}
+    return f"{text}\n\n{verdict}", {**facts, "true_d": dims, "correct": correct, "seconds": seconds}
 
 
 def info(options: Options) -> Outcome:

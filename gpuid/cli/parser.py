@@ -118,6 +118,7 @@ def _add_explanation(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="rerun on halves, with strides and other windows, and say how far the answer moves",
     )
+    add("--diagnostics", action="store_true", help="also print the sampler's diagnostics")
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
     add(
         "--predictor",

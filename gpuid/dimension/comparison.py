@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._layout import Block, Table, as_html, as_text
 from gpuid._messages import recording
 from gpuid._storage import PathLike
 from gpuid._validation import known_values
@@ -20,7 +21,7 @@ from gpuid.dimension.ratios import log_ratios, refuse_ties
 from gpuid.dimension.sets import examine_sets, notes_by_set, on_equal_terms, search_sets
 from gpuid.dimension.two_nn import maximum_likelihood, twonn
 from gpuid.dimension.verdicts import ALPHA, Columns
-from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
+from gpuid.dimension.wording import count_verdicts, on_dimensions, on_pairs, with_interval
 from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
@@ -113,35 +114,35 @@ class DimensionComparison:
 
     def summary(self) -> str:
         """A table of the groups, and the verdicts in words."""
-        names = [str(group) for group in self.groups]
-        columns = [
-            ["group", *names],
-            ["rows", *(f"{size:,}" for size in self.sizes)],
-            ["points", *(f"{size:,}" for size in self.n_points)],
-            ["d (95% interval)", *map(with_interval, self.d, self.d_interval)],
-            ["plateau", *map(with_interval, self.d_plateau, self.d_plateau_interval)],
-        ]
-        if any(lower := self._lower_groups()):
-            columns.append(["higher than", *(listing(own, 3) for own in lower)])
-        widths = [max(map(len, column)) for column in columns]
-        lines = [
-            "  ".join(map("{:{}{}}".format, row, "<>><<<", widths)).rstrip()
-            for row in zip(*columns, strict=True)
-        ]
-        return "\n".join([*lines, *self.findings(), *self.notes])
+        return as_text(self._blocks())
 
-    def findings(self) -> list[str]:
-        """The sentences of the summary."""
-        kind = "Groups" if self.common_radius else "Sets"
-        lines = list(on_pairs(self.pairs, kind, [str(group) for group in self.groups]))
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _blocks(self) -> list[Block]:
+        kind, names = "group" if self.common_radius else "set", list(map(str, self.groups))
+        verdicts = list(on_pairs(self.pairs, kind, names))
+        if len(names) > 2:
+            headline = f"The verdicts on the pairs of {len(names):,} {kind}s are "
+            headline += f"{count_verdicts(self.pairs)}."
+        else:
+            headline = verdicts.pop() if verdicts else f"There is only one {kind}."
+        columns = {kind: names, "rows": [f"{size:,}" for size in self.sizes]}
+        if (self.n_points != self.sizes).any():
+            columns["used"] = [f"{size:,}" for size in self.n_points]
+        columns["dimension"] = list(map(with_interval, self.d, self.d_interval))
+        columns["plateau"] = list(map(with_interval, self.d_plateau, self.d_plateau_interval))
+        if len(names) > 2 and any(lower := self._lower_groups()):
+            columns["higher than"] = [listing(own, 3) for own in lower]
+        caveats = list(on_dimensions(self.d_interval, self.d_plateau_interval))
         if not self.common_radius:
-            lines.append(
-                "The sets share no space, so no common radius exists, and they are read at equal "
-                "size. A set can be the higher by having more noise for its width."
+            caveats.append(
+                "The sets lie in different spaces, so they are compared at equal sample size. "
+                "A set can read higher because it has more noise for its width."
             )
-        elif len(self.groups) > 1:
-            lines.append("Go by the verdicts, since a group's d moves with its size and density.")
-        return [*lines, *on_dimensions(self.d_interval, self.d_plateau_interval)]
+        elif len(names) > 1:
+            caveats.append("Go by the verdicts: a dimension moves with a group's size and density.")
+        return [[headline], Table(columns, ("rows", "used")), verdicts, caveats, self.notes]
 
     def _lower_groups(self) -> list[list[str]]:
         """For each group, those from which it differs by being the higher."""

@@ -56,7 +56,10 @@ class LocalDimension:
 
     def summary(self) -> str:
         low, median, high = np.quantile(to_host(self.d), [0.05, 0.5, 0.95])
-        return f"Local dimension: median {median:.2f}, with 90% from {low:.2f} to {high:.2f}."
+        return (
+            f"The median local dimension is {median:.2f}, and 90% of the rows have one from "
+            f"{low:.2f} to {high:.2f}."
+        )
 
 
 @on_gpu_of_input

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpuid._layout import counted
 from gpuid._validation import as_matrix, row_pieces
 from gpuid.backend import (
     CPU,
@@ -38,8 +39,8 @@ class PCAResult:
 
     def summary(self) -> str:
         return (
-            f"PCA: d = {self.d} for {100 * self.variance:g}% of the variance "
-            f"(participation ratio {self.participation_ratio:.1f})."
+            f"PCA needs {counted(self.d, 'component')} for {100 * self.variance:g}% of the "
+            f"variance. The participation ratio is {self.participation_ratio:.1f}."
         )
 
 

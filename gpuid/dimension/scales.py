@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._extras import require
+from gpuid._layout import Block, Table, as_html, as_text
 from gpuid._storage import PathLike
 from gpuid._validation import check_integer
 from gpuid.backend import Array, Device, backend_of, on_gpu_of_input
@@ -19,6 +20,7 @@ from gpuid.dimension.ratios import (
     variance_of_sum,
 )
 from gpuid.dimension.two_nn import maximum_likelihood
+from gpuid.dimension.wording import with_interval
 from gpuid.neighbors.distinct import find_distinct
 from gpuid.neighbors.options import (
     Cluster,
@@ -66,10 +68,21 @@ class ScaleResult:
         return require("pandas", "tables").DataFrame(self.to_dict())
 
     def summary(self) -> str:
-        lines = [f"{self.method}:", f"{'scale':>10} {'d':>7}  interval"]
-        for scale, d, (low, high) in zip(self.scale, self.d, self.interval, strict=True):
-            lines.append(f"{scale:10.3g} {d:7.2f}  {low:.2f} to {high:.2f}")
-        return "\n".join(lines)
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _blocks(self) -> list[Block]:
+        headline = f"By {self.method}, the dimension is {self.d[0]:.2f} at the smallest scale"
+        if len(self.d) > 1:
+            headline += f", and {self.d[-1]:.2f} at the largest"
+        columns = {
+            "scale": [f"{scale:.3g}" for scale in self.scale],
+            "dimension": list(map(with_interval, self.d, self.interval)),
+        }
+        advice = "Noise raises the dimension at small scales. Look for a range where it is level."
+        return [[f"{headline}."], Table(columns, ("scale",)), [advice]]
 
 
 def _result(method: str, rows: list[tuple[float, float, Interval, int, int]]) -> ScaleResult:

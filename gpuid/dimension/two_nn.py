@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid._storage import PathLike
@@ -17,6 +18,7 @@ from gpuid.dimension.ratios import (
     log_ratios,
     variance_inflation,
 )
+from gpuid.dimension.wording import on_bias
 from gpuid.neighbors.distinct import find_distinct
 from gpuid.neighbors.options import (
     Cluster,
@@ -59,13 +61,16 @@ class TwoNNResult:
 
     def summary(self) -> str:
         low, high = self.interval
-        repeats = f", {self.n_repeats:,} repeated rows merged" if self.n_repeats else ""
-        window = f", exclude_window={self.exclude_window}" if self.exclude_window else ""
-        window += f", one frame in {self.stride}" if self.stride > 1 else ""
-        return (
-            f"TWO-NN ({self.method}): d = {self.d:.2f}, {100 * self.level:g}% interval "
-            f"{low:.2f} to {high:.2f} ({self.n_points:,} points{repeats}{window})"
-        )
+        how = {"mle": "", "fit": " by a linear fit", "bayes": " as a posterior mean"}[self.method]
+        lines = [
+            f"TWO-NN gives a dimension of {self.d:.2f}{how} ({100 * self.level:g}% interval "
+            f"{low:.2f} to {high:.2f}), from {self.n_points:,} points.",
+            "It is read at the distance between neighbours, where noise counts as dimensions.",
+            *on_bias(np.array(self.interval)),
+        ]
+        if self.n_repeats:
+            lines.append(f"{self.n_repeats:,} repeated rows count once.")
+        return "\n".join([*lines, *self.notes])
 
 
 @on_gpu_of_input

@@ -33,16 +33,20 @@ def judge_pairs(
     by_radius, by_share = is_higher(common), is_higher(own_share)
     unknown = np.isnan(gap(common) + gap(own_share))
     findings = [
-        (by_radius & by_share, "different", "{a} is higher at one radius and at one share"),
+        (
+            by_radius & by_share,
+            "different",
+            "{a} is higher, beyond what density, width or shared noise explains",
+        ),
         (
             comparable & agrees(common) & agrees(wider),
             "same",
-            "they agree at one radius, so they can differ only in density",
+            "they agree at a common radius, so they can differ only in density",
         ),
         (
             agrees(own_share) & agrees(narrower),
             "same",
-            "they agree at one share of their points, so they can differ only in width",
+            "they agree at equal sample size, so they can differ only in width",
         ),
         (unknown & only_lists, "undecided", "the lists of neighbours are too short: pass the data"),
         (unknown, "undecided", TOO_FEW),
@@ -54,12 +58,12 @@ def judge_pairs(
         (
             by_share,
             "undecided",
-            "{a} reads higher at one share of the points, but not at one radius",
+            "{a} reads higher at equal sample size, but not at a common radius",
         ),
         (
             by_radius,
             "undecided",
-            "{a} reads higher only at one radius, so a difference in width could explain that",
+            "{a} reads higher only at a common radius, so a difference in width could explain that",
         ),
         (
             is_any_higher(common) & is_any_higher(own_share),
@@ -89,24 +93,24 @@ def judge_sets(
         (
             by_near & by_wide & ~is_contradicted,
             "different",
-            "{a} is higher among near neighbours and in wide balls",
+            "{a} is higher at both short and long distances",
         ),
-        (agrees(near) & agrees(wide), "same", "they agree among near neighbours and in wide balls"),
+        (agrees(near) & agrees(wide), "same", "they agree at both short and long distances"),
         (unknown, "undecided", TOO_FEW),
         (
             by_near & by_wide,
             "undecided",
-            "{a} reads higher in balls, but not by both its d and its plateau",
+            "{a} reads higher at short and long distances, but its d or its plateau does not",
         ),
         (
             by_near,
             "undecided",
-            "{a} reads higher only among near neighbours, so noise could explain that",
+            "{a} reads higher only at short distances, so noise could explain that",
         ),
         (
             by_wide,
             "undecided",
-            "{a} reads higher only in wide balls, so its outline could explain that",
+            "{a} reads higher only at long distances, so its shape could explain that",
         ),
         (~unknown, "undecided", NO_SIGN),
     ]

@@ -1,5 +1,6 @@
 """Compare regions by a variable that played no part in finding them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -64,19 +65,41 @@ class Comparison:
         return require("pandas", "tables").DataFrame(self.table)
 
     def summary(self) -> str:
+        regions = np.unique(self.table["region"])
+        if len(regions) < 2:
+            return f"All values of {self.name} lie in one region, so there is nothing to compare."
         measure = "Cramér's V" if self.categorical else "η"
-        missing = f" ({self.n_missing:,} rows left out)" if self.n_missing else ""
         how = ", as sampled" * self.is_biased
-        text = f"{self.name} by region{how}: {measure} = {self.effect:.2f}{missing}"
-        if self.categorical:
-            n_present = len(np.unique(self.table["region"]))
-            n_values = len(self.table["n"]) // n_present
-            chance = np.sqrt((max(n_present, n_values) - 1) / self.table["n"].sum())
-            if n_present > 1 and n_values > _MOST_CODES and chance > 0.1:
-                text += f"; chance gives {chance:.2f} with {n_values:,} values"
-            return text
-        medians = zip(self.table["region"], self.table["median"], strict=True)
-        return f"{text}; medians " + ", ".join(f"{value:.3g} in region {k}" for k, value in medians)
+        typical = zip(regions, typical_values(self), strict=True)
+        lines = [
+            f"{self.name} by region{how}: {measure} = {self.effect:.2f}, "
+            "where 0 is no difference and 1 means that the region tells the value.",
+            f"The {'commonest value' if self.categorical else 'median'} is "
+            f"{', '.join(f'{value} in region {k}' for k, value in typical)}.",
+        ]
+        return "\n".join([*lines, *caveats_of(self)])
+
+
+def typical_values(compared: Comparison) -> list[str]:
+    """For each region that has values: their median, or the commonest and its share."""
+    table = compared.table
+    if not compared.categorical:
+        return [f"{median:.3g}" for median in table["median"]]
+    n_regions = len(np.unique(table["region"]))
+    shares = table["share" if "share" in table else "share_as_sampled"].reshape(n_regions, -1)
+    return [f"{table['value'][own.argmax()]} ({own.max():.0%})" for own in shares]
+
+
+def caveats_of(compared: Comparison) -> Iterator[str]:
+    table, name = compared.table, compared.name
+    if compared.n_missing:
+        yield f"{compared.n_missing:,} rows are left out of the comparison by {name}."
+    if compared.categorical:
+        n_regions = len(np.unique(table["region"]))
+        n_values = len(table["n"]) // n_regions
+        chance = np.sqrt((max(n_regions, n_values) - 1) / table["n"].sum())
+        if n_values > _MOST_CODES and chance > 0.1:
+            yield f"{name} has {n_values:,} values, so chance gives {chance:.2f} as its effect."
 
 
 def compare_regions(

@@ -69,15 +69,17 @@ class Kinetics:
 
     def _transitions(self) -> str:
         n_transitions = int(self.n_exits.sum())
-        text = f"Transitions between regions: {n_transitions:,}"
+        text = f"There are {n_transitions:,} transitions between regions"
         if n_transitions < self.n_changes:
-            text += f", or {self.n_changes:,} with labels that flicker"
+            text += f", or {self.n_changes:,} if brief excursions count"
         times = [
             f"{_rounded(self.mean_dwell[k])} ({_rounded(low)} to {_rounded(high)}) in region {k}"
             for k, (low, high) in enumerate(self.dwell_interval)
             if self.n_exits[k] and self.metastable[k]
         ]
-        return text + (f". Mean dwell, in {self.time_unit}: {', '.join(times)}." if times else ".")
+        if times:
+            text += f". The mean dwell time, in {self.time_unit}, is {', '.join(times)}"
+        return f"{text}."
 
     def __repr__(self) -> str:
         return self.summary()

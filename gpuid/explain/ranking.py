@@ -73,7 +73,9 @@ class FeatureRanking:
             return "There is one region, so no feature sets it apart."
         names = [f"column {name}" if name.isdecimal() else name for name in self.names]
         best = ", ".join(f"{names[j]} ({self.effect[j]:.2f})" for j in self.order[:5])
-        return f"The features that differ most between regions, from 0 to 1: {best}."
+        return (
+            f"The features that differ most between the regions, on a scale of 0 to 1, are {best}."
+        )
 
     def __repr__(self) -> str:
         return self.summary()

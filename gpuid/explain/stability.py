@@ -107,11 +107,11 @@ class Stability:
 
     def summary(self) -> str:
         counts = sorted({run.n_regions for run in self.reruns})
-        found = " or ".join(map(str, counts)) + (" region" if counts == [1] else " regions")
-        text = (
-            f"The reruns find {found}. At worst {self.agreement:.0%} of the labels "
-            f"stay, and d moves by {self.d_change:.0%}."
-        )
+        found = "one region" if counts == [1] else f"{' or '.join(map(str, counts))} regions"
+        text = f"Reruns on parts of the data, or with other settings, find {found}. At worst "
+        if self.main.n_regions > 1 or counts != [1]:
+            text += f"{self.agreement:.0%} of the rows keep their region, and "
+        text += f"a dimension moves by {self.d_change:.0%}."
         if not all(run.same_features for run in self.reruns):
             text += " That leaves out d from half the volumes, since d grows with their number."
         if self.doubts:

@@ -77,10 +77,7 @@ def select_independent(
 
     check_enough(len(sample), source.n_rows, min_k)
     if sample.n_near_copies:
-        note(
-            f"{sample.n_near_copies:,} rows are copies of others but for precision: "
-            "each counts once."
-        )
+        note(f"{sample.n_near_copies:,} rows repeat others up to rounding, so each counts once.")
     return sample
 
 
@@ -157,9 +154,11 @@ def _thin_frames(sample: Sample, verdict: Verdict, has_lengths: bool) -> Sample:
 
     runs = times[pick(rows, slice(None)), 0] // TRAJECTORY_GAP
     series = f" of {runs[-1] + 1:,} series" if runs[-1] and not has_lengths else ""
+    steps = [f"only one frame in {stride} is fitted"] * (stride > 1)
+    steps += [f"those within {width} of each other do not count as neighbours"] * (width > 0)
     note(
-        f"The rows are closely spaced frames{series}, for which exclude_window={width} and a "
-        f"stride of {stride} were chosen."
+        f"The rows are closely spaced frames{series}, so {' and '.join(steps)} "
+        f"(exclude_window={width})."
     )
     leaders = np.full(len(sample), MISSING)
     leaders[kept] = kept

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuid._layout import counted
 from gpuid.backend import backend_of, to_host
 from gpuid.backend.sampler_arrays import LANES, MAX_K
 from gpuid.dimension.radii import N_QUERIES, random_rows
@@ -32,12 +33,12 @@ class Choice(NamedTuple):
     def describe(self) -> str:
         """What decisions that have not settled found."""
         counts = Counter(self.counts.tolist()).most_common()
-        found = ", ".join(f"{times} found K = {K}" for K, times in counts)
+        found = ", ".join(f"{times} found {counted(K, 'region')}" for K, times in counts)
         return (
-            f"of {len(self.counts)} independent decisions, {found}. They share as little as "
-            f"{int(100 * self.agreement.min())}% of the labels with the most central one, which is "
-            "reported. The data marks no one place to cut, so use `local_dimension` to see how "
-            "the dimension varies"
+            f"of {len(self.counts)} independent runs, {found}. The most typical run is reported, "
+            f"and the others share as little as {int(100 * self.agreement.min())}% of its labels. "
+            "The data has no clear boundary, so use `local_dimension` to see how the dimension "
+            "varies"
         )
 
 

@@ -28,7 +28,7 @@ from gpuid.segmentation.problem import prepare
 from gpuid.segmentation.proposals import propose_regions
 
 FEWEST_POINTS = 50
-_LEVEL = 0.05
+LEVEL = 0.05
 _TOLERANCE = 0.05
 
 
@@ -49,15 +49,15 @@ class HomogeneityResult:
         return asdict(self)
 
     def summary(self) -> str:
-        varies = f"the local dimension varies by {self.spread:.0%}"
+        varies = f"The local dimension varies by {self.spread:.0%}"
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         if self.only_density:
-            return f"One dimension may fit: {varies}, but density or width can explain that."
-        if self.p_value < _LEVEL:
-            return f"One dimension does not fit ({p}): {varies}."
+            return f"{varies} between points, but differences in density or width can cause that."
+        if self.p_value < LEVEL:
+            return f"{varies} between points, so one dimension does not fit them all ({p})."
         return (
-            f"Over all points, {varies}, which is not clearly more than {self.tolerance:.0%} "
-            f"({p}). Regions that are small, or close in dimension, do not show in this test."
+            f"{varies} between points, which is not clearly above the tolerance of "
+            f"{self.tolerance:.0%} ({p}). This test misses small regions and small differences."
         )
 
 
@@ -116,7 +116,7 @@ def judge_homogeneity(
     error = math.sqrt(variance_of_sum(products, neighbors.indices, neighbors.distances)) / n
     p_value = math.erfc((variance - tolerance**2) / error / math.sqrt(2)) / 2 if error else math.nan
     spread = math.sqrt(max(variance, 0.0))
-    if p_value < _LEVEL and (n_regions or _count_regions(neighbors, progress)) == 1:
+    if p_value < LEVEL and (n_regions or _count_regions(neighbors, progress)) == 1:
         return HomogeneityResult(spread, math.nan, tolerance, only_density=True)
     return HomogeneityResult(spread, p_value, tolerance)
 

@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuid._extras import require
+from gpuid._layout import as_html, as_text
 from gpuid._storage import PathLike, save_object
 from gpuid.backend import Array, backend_of, on_gpu_of_input, to_host
 from gpuid.dimension.ratios import shell_sums
 from gpuid.segmentation.models import model_from
-from gpuid.segmentation.summary import summarise
+from gpuid.segmentation.summary import describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,12 +133,15 @@ class HidalgoResult:
         """
         return label_probabilities(self, indices, distances)
 
-    def summary(self) -> str:
+    def summary(self, diagnostics: bool = False) -> str:
         """A table of the regions, and what to know about it."""
-        return summarise(SimpleNamespace(**vars(self), K=self.K))
+        return as_text(describe(self).blocks(diagnostics=diagnostics))
 
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        return as_html(describe(self).blocks())
 
     def save(self, path: PathLike) -> None:
         """Write everything to one .npz file, which `gpuid.load` reads."""

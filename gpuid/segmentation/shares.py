@@ -39,8 +39,8 @@ def widened_for_autocorrelation(
     if not persist.any():
         return interval
     note(
-        f"The labels persist from row to row, so the shares rest on about "
-        f"{effective_size[persist].min():,.0f} independent rows. Their intervals allow for that."
+        "Consecutive rows tend to stay in one region, so the intervals of the shares are widened: "
+        f"they rest on about {effective_size[persist].min():,.0f} independent rows."
     )
     effective_size = cautious(effective_size)[:, None]
     beyond, p = 1 / np.maximum(1 / effective_size - 1 / len(labels), 1e-12), p[:, None]

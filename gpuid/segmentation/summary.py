@@ -1,90 +1,164 @@
-"""A result in words."""
+"""A result in words: what was found, and then how far to trust it."""
 
 from collections.abc import Iterator
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
+from gpuid._layout import Block, Table, counted
+from gpuid._messages import WARNING
 from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
 from gpuid.segmentation.models import MODELS, Potts
 
 
-def summarise(result: SimpleNamespace) -> str:
-    """``result`` holds the fields of a `HidalgoResult`, and K."""
-    settings = result.settings
-    title = (
-        f"Hidalgo, {MODELS[result.model].title}: {len(result.labels):,} points, K = {result.K}, "
-        f"q = {settings['q']}, zeta = {settings['zeta']:g}"
+class Account(NamedTuple):
+    headline: str
+    table: Table
+    findings: list[str]
+    warnings: list[str]
+    caveats: list[str]
+    notes: list[str]
+    diagnostics: list[Block]
+
+    def blocks(self, *more: Block, diagnostics: bool = False) -> list[Block]:
+        """The summary, with ``more`` findings before the notes."""
+        opening: list[Block] = [[self.headline], self.table, [*self.findings, *self.warnings]]
+        return [*opening, self.caveats, *more, self.notes, *self.diagnostics * diagnostics]
+
+
+def describe(fields: object, unit: str = "points") -> Account:
+    """``fields`` is a `HidalgoResult`, of any format. ``unit`` is what its rows are."""
+    result = SimpleNamespace(**vars(fields))
+    result.K, result.n_held = len(result.d), int((~result.empty).sum())
+    return Account(
+        _headline(result, unit),
+        _table(result, unit),
+        list(_on_one_region(result) if result.n_held == 1 else _on_several_regions(result)),
+        [note for note in result.notes if note.startswith(WARNING)],
+        list(_caveats(result)),
+        [note for note in result.notes if not note.startswith(WARNING)],
+        [list(_on_the_run(result)), _mixing(result)],
     )
-    return "\n".join([title, *_table(result), *_on_the_regions(result), *_on_the_run(result)])
 
 
-def _table(result: SimpleNamespace) -> Iterator[str]:
-    def line(region: object, points: str, share: str, d: str, plateau: str) -> str:
-        plateau = "" if result.d_plateau is None else plateau
-        return f"{region:>6} {points:>11} {share:>7}  {d:<23} {plateau}".rstrip()
+def _headline(result: SimpleNamespace, unit: str) -> str:
+    method = "Hidalgo" if result.model == Potts.name else f"Hidalgo's {MODELS[result.model].title}"
+    text = f"{method} found {counted(result.n_held, 'region')} in {len(result.labels):,} {unit}"
+    if result.k_evidence is None:
+        text += f" (K = {result.K} was given)"
+    return f"{text}." if result.converged else f"{text}, but the run has not converged."
 
-    yield line("region", "points", "share", "d (95% interval)", "plateau")
-    for k in range(result.K):
-        d, plateau = with_interval(result.d[k], result.d_interval[k]), ""
-        if result.d_plateau is not None:
-            plateau = with_interval(result.d_plateau[k], result.d_plateau_interval[k])
-        dimensions = ("empty", "") if result.empty[k] else (d, plateau)
-        share = "unknown" if np.isnan(result.p[k]) else f"{result.p[k]:.1%}"  # of a biased run
-        yield line(k, f"{result.sizes[k]:,}", share, *dimensions)
+
+def _table(result: SimpleNamespace, unit: str) -> Table:
+    def dimensions(d: np.ndarray, interval: np.ndarray, if_empty: str) -> list[str]:
+        rows = zip(result.empty, d, interval, strict=True)
+        return [if_empty if is_empty else with_interval(*own) for is_empty, *own in rows]
+
+    columns = {
+        "region": [str(k) for k in range(result.K)],
+        unit: [f"{size:,}" for size in result.sizes],
+        "share": list(_shares(result)),
+        "dimension": dimensions(result.d, result.d_interval, "empty"),
+    }
+    if result.d_plateau is not None:
+        columns["plateau"] = dimensions(result.d_plateau, result.d_plateau_interval, "")
+    return Table(columns, ("region", unit))
+
+
+def _shares(result: SimpleNamespace) -> Iterator[str]:
+    for p, (low, high), is_empty in zip(
+        100 * result.p, 100 * result.p_interval, result.empty, strict=True
+    ):
+        if np.isnan(p):  # of a biased run
+            yield "unknown"
+        elif is_empty or result.n_held == 1 or not low < high:
+            yield f"{p:.0f}%"
+        else:  # with two digits of the interval's width, since a reweighted share can be tiny
+            digits = int(np.clip(1 - np.floor(np.log10(high - low)), 0, 6))
+            yield f"{p:.{digits}f}% ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def _on_one_region(result: SimpleNamespace) -> Iterator[str]:
+    if result.k_evidence is None and result.K == 1:
+        yield "Leave K out to look for several regions."
+        return
+    if result.converged and result.decisions and result.decisions["K"][0] == 1:
+        yield (
+            "No split that was tried shows a difference in dimension "
+            "beyond what density, width or chance explains."
+        )
+    yield (
+        "The data may still hold a small region, regions that are close in dimension, "
+        "or distinct states of one dimension."
+    )
+    yield (
+        "Next, map `local_dimension`, compare groups that you know with `compare_dimensions` "
+        "(gpuid twonn --by), or try other features."
+    )
+
+
+def _on_several_regions(result: SimpleNamespace) -> Iterator[str]:
+    if result.d_plateau is None:
+        how = "compared at one radius only" if result.pairs else "not compared at one radius"
+        yield f"The regions were {how}, by an earlier gpuid: `compare_dimensions` judges them anew."
+    else:
+        yield from on_pairs(result.pairs, "region", [str(k) for k in range(result.K)])
+    n_spare = sum(max((~result.empty[list(group)]).sum() - 1, 0) for group in result.indistinct)
+    if result.k_evidence is None and n_spare:
+        yield f"The data supports K = {result.n_held - n_spare}."
+    if result.settings["may_loosen"] and result.settings["zeta"] == Potts.LOOSE_ZETA:
+        yield "The regions overlap in space, so zeta was lowered to keep them apart."
+
+
+def _caveats(result: SimpleNamespace) -> Iterator[str]:
+    settings = result.settings
+    yield from on_dimensions(result.d_interval[~result.empty], _held_plateaus(result))
+    if settings["recall"] is not None:
+        yield f"The search was approximate, and found {settings['recall']:.1%} of the neighbours."
+    if result.n_repeats:
+        yield f"{result.n_repeats:,} repeated rows share the label of their first copy."
+    if not result.converged or result.n_held == 1:
+        return
+    if result.decisions and len(counts := result.decisions["K"]) > 1:
+        most = "" if (counts == counts[0]).all() else "Most of "
+        yield f"{most}{len(counts)} independent runs agree on these regions."
+    elif settings["n_chains"] > 1:
+        yield f"{settings['n_chains']} runs of the sampler agree on these regions."
+
+
+def _held_plateaus(result: SimpleNamespace) -> np.ndarray | None:
+    return None if result.d_plateau is None else result.d_plateau_interval[~result.empty]
 
 
 def _on_the_run(result: SimpleNamespace) -> Iterator[str]:
     settings = result.settings
-    run = f"{settings['n_chains']} chain(s) of {settings['n_draws']:,} draws"
-    if np.count_nonzero(~result.empty) > 1:
-        run += f", which agree on {result.agreement:.0%} of the labels"
-    if result.decisions and (n_decisions := len(result.decisions["K"])) > 1:
-        run = f"{n_decisions} independent decisions on the regions, then {run}"
-    yield f"{'Converged' if result.converged else 'Not converged'}: {run}."
-    if settings["may_loosen"] and settings["zeta"] == Potts.LOOSE_ZETA:
-        yield "The regions run through each other, so zeta was lowered to keep them apart."
+    zeta = f"zeta = {settings['zeta']:g}"
     if "zeta" in result.trace:
-        yield f"zeta was sampled: its mean is {result.trace['zeta'].mean():.3f}."
-    if result.n_repeats:
-        yield f"{result.n_repeats:,} repeated rows share the label of their first copy."
-    if settings["exclude_window"] and not settings.get(
-        "has_positions"
-    ):  # whose units are their own
-        yield f"Neighbours within a window of {settings['exclude_window']} were left out."
-    n_thinned = len(result.labels) - result.n_repeats - settings["n_fitted"]
-    if n_thinned and settings["stride"] == 1:
-        yield f"{settings['n_fitted']:,} points were fitted; the rest take the nearest's label."
+        zeta = f"a sampled zeta, whose mean is {result.trace['zeta'].mean():.3f}"
+    yield f"The {MODELS[result.model].title} ran with q = {settings['q']} and {zeta}."
+    fitted = f"It was fitted to {settings['n_fitted']:,} points"
     if settings["stride"] > 1:
-        yield f"One frame in {settings['stride']} was fitted; the rest take the nearest's label."
-    if settings["recall"] is not None:
-        yield f"The search was approximate, with a recall of {settings['recall']:.1%}."
-    yield from result.notes
-
-
-def _on_the_regions(result: SimpleNamespace) -> Iterator[str]:
-    supported = int((~result.empty).sum()) - sum(
-        max(int((~result.empty[list(group)]).sum()) - 1, 0) for group in result.indistinct
-    )
-    if result.k_evidence is None and supported < result.K:
-        yield f"The data supports K = {supported}."
-    elif result.k_evidence is not None and result.pairs is not None:
+        fitted += f", one frame in {settings['stride']}"
+    if settings["exclude_window"]:
+        fitted += f", with exclude_window={settings['exclude_window']}"
+    yield f"{fitted}."
+    if result.k_evidence is not None and "n_regions" in result.k_evidence:
         n_labels = result.k_evidence["K"][result.k_evidence["n_regions"].argmax()]
-        if n_labels > result.K:
-            yield (
-                f"K was chosen. The best proposal split the points {n_labels} ways, but joining "
-                f"what differs only in density or width left {_counted(result.K)}."
-            )
-        else:
-            yield "K was chosen: no further split fits clearly better."
-
-    if result.d_plateau is not None:
-        yield from on_pairs(result.pairs, "Regions", [str(k) for k in range(result.K)])
-        yield from on_dimensions(result.d_interval, result.d_plateau_interval)
-    elif np.count_nonzero(~result.empty) > 1:
-        how = "compared at one radius only" if result.pairs else "not compared at one radius"
-        yield f"The regions were {how}, by an earlier gpuid: `compare_dimensions` judges them anew."
+        left = counted(result.K, "region")
+        yield f"The best proposal had {counted(n_labels, 'label')}, and merging left {left}."
+    chains = counted(settings["n_chains"], "chain")
+    run = f"The sampler ran {chains} of {settings['n_draws']:,} draws"
+    if result.n_held > 1 and settings["n_chains"] > 1:
+        run += f", which agree on {result.agreement:.0%} of the labels"
+    yield f"{run}. R-hat is near 1 where chains agree, and ESS is the effective sample size."
 
 
-def _counted(K: int) -> str:
-    return "one region" if K == 1 else f"{K} regions"
+def _mixing(result: SimpleNamespace) -> Table:
+    held = np.flatnonzero(~result.empty)
+    columns = {"region": [str(k) for k in held]}
+    for name, what in {"d": "dimension", "p": "share"}.items():
+        if name == "d" or result.n_held > 1:
+            columns[f"R-hat of {what}"] = [f"{value:.3f}" for value in result.rhat[name][held]]
+            columns[f"ESS of {what}"] = [f"{value:,.0f}" for value in result.ess[name][held]]
+    return Table(columns, tuple(columns))

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from gpuid import plots
 from gpuid._extras import require
-from gpuid._messages import recording
+from gpuid._layout import Block, as_html, as_text
+from gpuid._messages import WARNING, recording
 from gpuid.backend import to_host
 from gpuid.dimension import DimensionComparison, ScaleResult, TwoNNResult
 from gpuid.dimension.local import LocalDimension, local_dimension
@@ -27,6 +28,7 @@ from gpuid.io.tables.columns import unique_names
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.segmentation.homogeneity import HomogeneityResult
 from gpuid.segmentation.result import HidalgoResult
+from gpuid.segmentation.summary import Account, describe
 from gpuid.workflows import common_sections, known_groups, report
 from gpuid.workflows.csv_files import write_csv
 from gpuid.workflows.folder import MANIFEST, replacing
@@ -81,7 +83,9 @@ class Analysis:
     ranks_features: ClassVar[bool] = True  # not where the columns are moments in time
     # Patterns for the files that this class adds to those of its parent.
     outputs: ClassVar[tuple[str, ...]] = (
-        *("result.npz", MANIFEST, "report.html", "regions.csv", "compare_*.csv", "compare_*.png"),
+        *("result.npz", MANIFEST, "report.html", "regions.csv", "comparisons.csv", "compare_*.png"),
+        *("group_dimensions.csv", "group_pairs.csv"),
+        "compare_*.csv",  # which earlier versions wrote, and overwriting removes
         *("plot_*.png", "free_energies.csv", "predictor.npz", *common_sections.OUTPUTS),
     )
 
@@ -113,12 +117,20 @@ class Analysis:
     @cached_property
     def sections(self) -> tuple[Section, ...]:
         with self._listening():
-            return (common_sections.overview(self.result, self.features), *self._sections())
+            common = Analysis._region_columns(self)
+            own = {name: x for name, x in self._region_columns().items() if name not in common}
+            sections = [
+                common_sections.overview(self.result, self.features, own),
+                *self._sections(),
+            ]
+        if not self.result.converged:
+            sections.append(common_sections.chains(self.result))
+        return tuple(sections)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Every warning and note so far, from reading on. Warnings come first, and say so."""
-        return tuple(sorted(self._said, key=lambda note: not note.startswith("Warning: ")))
+        return tuple(sorted(self._said, key=lambda note: not note.startswith(WARNING)))
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -161,11 +173,23 @@ class Analysis:
     def __repr__(self) -> str:
         return self.summary()
 
-    def summary(self) -> str:
-        texts = (section.text for section in self.sections if section.text)
-        read = {note for note in self.features.notes if not note.startswith("Warning: ")}
-        notes = (note for note in self.notes if note not in read)
-        return "\n".join([replace(self.result, notes=()).summary(), *texts, *notes])
+    def summary(self, diagnostics: bool = False, *, notes: bool = True) -> str:
+        return as_text(self._blocks(diagnostics, notes))
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _blocks(self, diagnostics: bool = False, notes: bool = True) -> list[Block]:
+        # The sections come first, since making them can add notes.
+        more = [own for part in self.sections for own in (part.text.splitlines(), part.table or [])]
+        read = {note for note in self.features.notes if not note.startswith(WARNING)}
+        said = tuple(note for note in self.notes if notes and note not in read)
+        return self._account(said).blocks(*more, diagnostics=diagnostics)
+
+    def _account(self, notes: tuple[str, ...]) -> Account:
+        account = describe(replace(self.result, notes=notes), self.unit)
+        reruns = [self.stability.summary()] if self.stability else []
+        return account._replace(caveats=[*account.caveats, *reruns])
 
     def to_dict(self) -> dict[str, Any]:
         """The small results, ready for JSON."""
@@ -213,12 +237,9 @@ class Analysis:
             write_csv(folder / "regions.csv", {name: regions[name] for name in names})
             report.write_sheets(folder, self.sections)
         with self._listening():
-            n_regions = int((~self.result.empty).sum())
-            title = (
-                f"Intrinsic dimension of {len(self.features.X):,} {self.unit}, "
-                f"in {n_regions} region{'s' * (n_regions > 1)}"
-            )
-            report.write_page(folder, title, self.sections, self.notes, (self.result, regions))
+            account, settings = self._account(self.notes), self.result.settings
+            settings = {"model": self.result.model, **settings}
+            report.write_page(folder, account.headline, self.sections, account, settings)
 
     def _point_columns(self, as_typed: bool = False) -> dict[str, np.ndarray]:
         result, rows = self.result, self.features.rows
@@ -261,7 +282,7 @@ class Analysis:
         yield comparison_section(
             self.result, self.comparisons, self.variables, planes, self.reweighting
         )
-        yield known_groups.section(self.dimensions, list(self.comparisons))
+        yield known_groups.section(self.dimensions)
         has_columns = (self.neighbors.n_features or 0) > 1
         if self.ranks_features and has_columns and (~self.result.empty).sum() > 1:
             yield common_sections.ranking(self.ranking)

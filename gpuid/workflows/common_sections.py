@@ -10,20 +10,20 @@ from gpuid.dimension import ScaleResult, TwoNNResult
 from gpuid.explain.ranking import FeatureRanking
 from gpuid.explain.stability import Stability
 from gpuid.io import Features
-from gpuid.segmentation.homogeneity import HomogeneityResult
+from gpuid.segmentation.homogeneity import LEVEL, HomogeneityResult
 from gpuid.segmentation.result import HidalgoResult
-from gpuid.workflows.sections import Picture, Section, Sheet
+from gpuid.workflows.sections import Columns, Picture, Section, Sheet
 
 _CAPTIONS = {
-    "radius_curves": "Each region's dimension against radius, with two standard errors. Regions "
-    "whose curves coincide would differ only in density. A dashed line is a plateau. A diamond is "
-    "d, which reads each point at its own nearest neighbours. It lies above the curve where the "
-    "dimension falls steeply beyond those, since one radius is already far out for crowded points.",
+    "radius_curves": "Each region's dimension against the radius at which it is read, with two "
+    "standard errors. Regions whose curves coincide differ only in density. A dashed line is a "
+    "plateau. A diamond is the dimension in the table above, which is read at each point's nearest "
+    "neighbours, so noise can lift it above the curve.",
     "regions": "The data, or a random sample of it, coloured by region.",
     "feature_ranking": "Each region's mean and standard deviation, in the features that differ "
     "most. Each feature has its own scale.",
     "stability": "Each region's dimension in each rerun. The lines mark the main run, and a "
-    "cross a region that matches none of its.",
+    "cross marks a region that the main run lacks.",
     "posteriors": "The posterior of each region's dimension.",
     "traces": "The draws of every chain. Chains that agree lie on top of each other.",
     "twonn": "TWO-NN on the whole data set. One dimension gives a line, and a mixture bends it.",
@@ -33,12 +33,11 @@ _PAIR_TITLES = {
     "low": "region",
     "high": "other",
     "verdict": "verdict",
-    "reason": "reason",
-    "radius": "radius",
-    "d_low": "its d there",
-    "d_high": "the other's",
-    "d_low_at_share": "its d at one share",
-    "d_high_at_share": "the other's there",
+    "radius": "common radius",
+    "d_low": "d of region there",
+    "d_high": "d of other there",
+    "d_low_at_share": "d of region at equal size",
+    "d_high_at_share": "d of other at equal size",
 }
 OUTPUTS: tuple[str, ...] = (
     *(f"{name}.png" for name in _CAPTIONS),
@@ -51,17 +50,26 @@ def _picture(name: str, draw: Callable[..., object], wide: bool = False) -> Pict
     return Picture(name, _CAPTIONS[name], draw, wide)
 
 
-def overview(result: HidalgoResult, features: Features) -> Section:
-    pictures, sheets = [], []
+def overview(result: HidalgoResult, features: Features, own: Columns) -> Section:
+    """``own`` are the columns that this kind of input adds to the table of regions."""
+    pictures, sheets, several = [], [], (~result.empty).sum() > 1
     if result.radius_curves and np.isfinite(result.radius_curves["d"]).any():
         pictures.append(_picture("radius_curves", partial(plots.radius_curves, result)))
-    if result.settings["n_features"]:  # coordinates were given, not distances
+    if several and result.settings["n_features"]:  # coordinates were given, not distances
         draw = partial(plots.regions, result, features.X, features.columns)
         pictures.append(_picture("regions", draw))
     if result.pairs and len(result.pairs["low"]):
         pairs = {title: result.pairs[name] for name, title in _PAIR_TITLES.items()}
-        sheets.append(Sheet(None, "Pairs of regions", pairs, n_shown=len(result.pairs["low"])))
-    return Section("How the regions differ in dimension", sheets=sheets, pictures=pictures)
+        meaning = (
+            "A verdict rests on two estimates. That at a common radius is blind to density, and "
+            "that at equal sample size is blind to width. A dash means that it cannot be read."
+        )
+        sheets.append(Sheet(None, "Pairs of regions", pairs, meaning, len(result.pairs["low"])))
+    if own:
+        columns = {"region": np.arange(result.K), **own}
+        sheets.append(Sheet(None, "More on each region", columns, n_shown=result.K))
+    title = "How the regions differ in dimension" if several else "The dimension against radius"
+    return Section(title, sheets=sheets, pictures=pictures)
 
 
 def ranking(ranked: FeatureRanking) -> Section:
@@ -86,7 +94,7 @@ def stability(checked: Stability) -> Section:
     )
     return Section(
         "Whether the answer holds up",
-        checked.summary(),
+        "",  # its summary is among the caveats
         {"stability": checked.to_dict()},
         [Sheet("stability", "Reruns", checked.table, meaning)],
         [_picture("stability", partial(plots.stability, checked), wide=True)],
@@ -96,30 +104,26 @@ def stability(checked: Stability) -> Section:
 def fit(
     result: HidalgoResult, twonn: TwoNNResult, gride: ScaleResult, test: HomogeneityResult | None
 ) -> Section:
+    pictures = [_picture("twonn", partial(plots.twonn_fit, twonn))]
+    if len(gride.d) > 1:
+        pictures.append(_picture("scales", partial(plots.scales, gride)))
+    lines = [twonn.summary().partition("\n")[0], *([test.summary()] if test else [])]
+    # With one region the test is news only if it disagrees.
+    disagrees = test and test.p_value < LEVEL and (~result.empty).sum() == 1
+    facts = {"twonn": twonn.to_dict(), "gride": gride.to_dict()}
+    return Section(
+        "All the data taken together",
+        lines.pop() if disagrees else "",
+        {**facts, "one_dimension_test": test and test.to_dict()},
+        pictures=pictures,
+        detail="\n".join(lines),
+    )
+
+
+def chains(result: HidalgoResult) -> Section:
+    """For a run that has not converged."""
     pictures = [
         _picture("posteriors", partial(plots.posteriors, result)),
         _picture("traces", partial(plots.traces, result)),
-        _picture("twonn", partial(plots.twonn_fit, twonn)),
     ]
-    if len(gride.d) > 1:
-        pictures.append(_picture("scales", partial(plots.scales, gride)))
-    held = np.flatnonzero(~result.empty)
-    mixing = {"region": held, "R-hat": result.rhat["d"][held], "ESS": result.ess["d"][held]}
-    meaning = "R-hat is near 1 where the chains agree. ESS counts the draws as if independent."
-    sheets = [Sheet(None, "The chains' draws of d", mixing, meaning, len(held))]
-    if proposals := result.k_evidence:
-        columns = {"labels": proposals["K"], "score": proposals["score"]}
-        columns["regions"] = np.array([str(count or "") for count in proposals["n_regions"]])
-        meaning = "The proposal that was kept shows how many regions were left of it after merging."
-        sheets.append(Sheet(None, "Proposals for the regions", columns, meaning, 32))
-    return Section(
-        "The fit",
-        "\n".join(part.summary() for part in (twonn, test) if part),
-        {
-            "twonn": twonn.to_dict(),
-            "gride": gride.to_dict(),
-            "one_dimension_test": test and test.to_dict(),
-        },
-        sheets,
-        pictures,
-    )
+    return Section("The sampler's chains", pictures=pictures)

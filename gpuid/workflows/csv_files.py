@@ -23,12 +23,24 @@ def write_csv(path: Path, columns: Mapping[str, ArrayLike]) -> None:
             file.write("\r\n".join(map(",".join, lines)) + "\r\n")
 
 
+def stacked(key: str, tables: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Named tables under each other, with the names in the column ``key``. Gaps are None."""
+    lengths = [len(next(iter(table.values()))) for table in tables.values()]
+    columns = {key: np.repeat(list(tables), lengths)}
+    for name in dict.fromkeys(name for table in tables.values() for name in table):
+        parts = zip(tables.values(), lengths, strict=True)
+        columns[name] = np.concatenate(
+            [own.get(name, np.full(n, None)).astype(object) for own, n in parts]
+        )
+    return columns
+
+
 def _cells(values: np.ndarray) -> list[str]:
     """Each distinct value is spelt once, which is where the time goes."""
     if values.dtype.kind in "mMS":
         values = values.astype(str)
     if values.dtype.kind in "OU":
-        texts = ["" if value is None else str(value) for value in values.tolist()]
+        texts = ["" if value is None or value != value else str(value) for value in values.tolist()]
         return list(map({text: _as_text(text) for text in set(texts)}.__getitem__, texts))
     distinct, places = np.unique(values, return_inverse=True)
     if values.dtype.kind == "f" and (np.abs(distinct) < 2**53).all() and not (distinct % 1).any():

@@ -172,26 +172,34 @@ class VoxelAnalysis(Analysis):
 
     def _maps_section(self) -> Section:
         voxels, pictures = self.features, []
-        if isinstance(voxels.space, Grid):
+        is_grid, several = isinstance(voxels.space, Grid), (~self.result.empty).sum() > 1
+        if several and is_grid:
             caption = "Axial slices from bottom to top, with the regions over the mean image."
             draw = partial(plots.mosaic, self.result, voxels)
             pictures.append(Picture("mosaic", caption, draw, wide=True))
-        elif voxels.meshes:
+        elif several and voxels.meshes:
             draw = partial(plots.cortex, self.result, voxels)
             pictures.append(Picture("cortex", "The regions on the mesh.", draw, wide=True))
-        if pictures:
+        if is_grid or voxels.meshes:
             draw = partial(plots.brain_map, self.local_dimension_map(), voxels.space, voxels.meshes)
             caption = "The local dimension, which does not depend on the regions."
             pictures.append(Picture("local_dimension_map", caption, draw, wide=True))
-        measured = dict(voxels.spacing.measured)
-        text = f"The noise is smooth over {in_steps(measured)} (FWHM)."
+        measured, unit, text = dict(voxels.spacing.measured), voxels.space.unit, ""
+        detail = f"The noise is smooth over {in_steps(measured)} (FWHM)."
         if any(self.window.values()):
-            text += f" Places within {in_steps(self.window)} do not count as neighbours."
+            detail += (
+                f" Nearby {unit} can be alike for that reason alone, so those within "
+                f"{in_steps(self.window)} of each other do not count as neighbours."
+            )
         if self.neighbors.n_thinned:
-            fitted = f"{len(self.neighbors.rows):,} {voxels.space.unit}"
-            text += f" Only {fitted} are fitted, and each of the others follows one nearby."
+            text = (
+                f"The images are smooth, so only {len(self.neighbors.rows):,} {unit} are fitted. "
+                "Each of the others takes the region of one nearby."
+            )
         facts = {"window": self.window, "smoothness": measured, "n_volumes": voxels.X.shape[1]}
-        return Section("The regions in the brain", text, facts, [], pictures, self._write_maps)
+        return Section(
+            "The regions in the brain", text, facts, [], pictures, self._write_maps, detail=detail
+        )
 
     def _signals_section(self) -> Section:
         table, courses, timelines = self.region_table, self._courses, self.features.timelines
@@ -233,11 +241,11 @@ def in_steps(widths: Mapping[str, float]) -> str:
 
 
 def _described(region: Mapping[str, float]) -> str:
-    parts = [f"temporal SNR {region['tsnr']:.0f}"] if np.isfinite(region["tsnr"]) else []
+    parts = [f"a temporal SNR of {region['tsnr']:.0f}"] if np.isfinite(region["tsnr"]) else []
     if "edge_share" in region:
-        parts.append(f"{region['edge_share']:.0%} at the mask's edge")
+        parts.append(f"{region['edge_share']:.0%} of its voxels at the mask's edge")
     parts.append(f"{region['leading_share']:.0%} of its variance in one time course")
-    text = f"Region {region['region']}: {', '.join(parts)}."
+    text = f"Region {region['region']} has {', '.join(parts)}."
     if "task_share" in region:
         text += (
             f" In a GLM of the task, {region['task_share']:.1%} of it is active "

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuid import plots
+from gpuid._layout import counted
 from gpuid._storage import PathLike
 from gpuid.io.features import listing
 from gpuid.io.images.meshes import Mesh
@@ -142,8 +143,11 @@ class GroupAnalysis:
         lines = [f"{n} of {n + len(self.failed)} subjects were analysed.", *self.notes]
         for name, subject in self.subjects.items():
             regions = zip(subject.regions["d"], subject.regions["share"], strict=True)
-            found = ", ".join(f"{d:.1f} ({share:.0%})" for d, share in regions if np.isfinite(d))
-            lines.append(f"{name}: d = {found}, with a window of {subject.row['window']:.2g}.")
+            found = [f"{d:.1f} ({share:.0%})" for d, share in regions if np.isfinite(d)]
+            lines.append(
+                f"{name} has {counted(len(found), 'region')}, of dimension (and share) "
+                f"{', '.join(found)}."
+            )
             lines += [f"{name}: {warning}" for warning in subject.warnings]
         lines += [f"{name} failed: {cause}" for name, cause in self.failed.items()]
         if unmapped := [name for name in self.subjects if name not in self.mapped]:
@@ -165,7 +169,7 @@ class GroupAnalysis:
             for name, image in self.images().items():
                 self._first.space.save(image, staging, name)
             title = f"Intrinsic dimension in {len(self.subjects)} subjects"
-            report.write_page(staging, title, [self._section()], ())
+            report.write_page(staging, title, [self._section()])
             names = [*sorted(path.name for path in staging.iterdir()), MANIFEST]
             (staging / MANIFEST).write_text(
                 json.dumps({**self.to_dict(), "files": names}, indent=1)

@@ -1,7 +1,6 @@
 """The dimensions of known groups, as a section of an analysis or as files of their own."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,19 +12,19 @@ from gpuid import plots
 from gpuid._messages import note, warn
 from gpuid.dimension import DimensionComparison, compare_dimensions
 from gpuid.dimension.pairs import FEWEST_POINTS
-from gpuid.dimension.wording import on_pairs
+from gpuid.dimension.wording import count_verdicts, on_pairs
 from gpuid.explain.comparison import Comparison
 from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.segmentation.result import HidalgoResult
 from gpuid.workflows import report
-from gpuid.workflows.csv_files import write_csv
+from gpuid.workflows.csv_files import stacked, write_csv
 from gpuid.workflows.folder import replacing
 from gpuid.workflows.sections import Picture, Section, Sheet
 from gpuid.workflows.variables import stems
 
 OUTPUTS = ("dimensions.csv", "pairs.csv", "dimensions.png")
-_MOST_DRAWN = 12
+_MOST_DRAWN = 6
 _FEW_GROUPS = 12  # that fit a narrow figure
 
 
@@ -56,18 +55,21 @@ def _n_large_groups(compared: Comparison) -> int:
     return int((np.bincount(places, compared.table["n"]) >= FEWEST_POINTS).sum())
 
 
-def section(dimensions: Mapping[str, DimensionComparison], compared: Sequence[str]) -> Section:
-    """The files are named after those of the ``compared`` variables."""
-    stem_of = dict(zip(compared, stems("compare", compared), strict=True))
+def section(dimensions: Mapping[str, DimensionComparison]) -> Section:
     lines, sheets, pictures = [], [], []
-    for place, (name, found) in enumerate(dimensions.items()):
-        stem, is_shown = stem_of[name], place < _MOST_DRAWN
-        titles = (f"Dimension by {name}", f"Pairs by {name}") if is_shown else (None, None)
-        sheets.append(Sheet(f"{stem}-dimensions", titles[0], found.table))
-        sheets.append(Sheet(f"{stem}-pairs", titles[1], found.named_pairs, n_shown=10))
-        if is_shown:
-            lines += _in_words(name, found)
-            pictures.append(_picture(f"{stem}-dimensions", found))
+    if dimensions:
+        tables = {name: found.table for name, found in dimensions.items()}
+        pairs = {name: found.named_pairs for name, found in dimensions.items()}
+        sheets.append(Sheet("group_dimensions", None, stacked("variable", tables)))
+        sheets.append(Sheet("group_pairs", None, stacked("variable", pairs)))
+    for stem, name in zip(stems("compare", dimensions)[:_MOST_DRAWN], dimensions, strict=False):
+        found = dimensions[name]
+        lines += _in_words(name, found)
+        sheets.append(Sheet(None, f"Dimension by {name}", found.table))
+        sheets.append(Sheet(None, f"Pairs by {name}", found.named_pairs, n_shown=10))
+        pictures.append(_picture(f"{stem}-dimensions", found))
+    if (n_more := len(dimensions) - _MOST_DRAWN) > 0:
+        lines.append(f"The groups of {n_more:,} more variables are in group_dimensions.csv.")
     facts = {"dimensions": {name: found.to_dict() for name, found in dimensions.items()}}
     return Section("The dimensions of known groups", "\n".join(lines), facts, sheets, pictures)
 
@@ -75,15 +77,11 @@ def section(dimensions: Mapping[str, DimensionComparison], compared: Sequence[st
 def _in_words(name: str, found: DimensionComparison) -> list[str]:
     groups = [str(group) for group in found.groups]
     each = [f"{d:.1f} in {group}" for group, d in zip(groups, found.d, strict=True) if d > 0]
-    lines, pairs = [f"By {name}, d is {listing(each) or 'unknown'}."], found.pairs
+    lines, pairs = [f"By {name}, the dimension is {listing(each) or 'unknown'}."], found.pairs
     if len(groups) > 2:  # then only the differences are spelled out
-        verdicts = pairs["verdict"]
-        counts = ", ".join(
-            f"{n:,} {verdict}" for verdict, n in sorted(Counter(verdicts.tolist()).items())
-        )
-        lines[0] += f" The verdicts on the pairs: {counts}."
-        pairs = {key: values[verdicts == "different"] for key, values in pairs.items()}
-    return [*lines, *on_pairs(pairs, "Groups", groups)]
+        lines[0] += f" The verdicts on the pairs are {count_verdicts(pairs)}."
+        pairs = {key: values[pairs["verdict"] == "different"] for key, values in pairs.items()}
+    return [*lines, *on_pairs(pairs, "group", groups)]
 
 
 def _picture(name: str, found: DimensionComparison) -> Picture:

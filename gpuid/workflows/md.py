@@ -93,7 +93,7 @@ class FrameAnalysis(SeriesAnalysis):
             residues = self.residue_ranking
             best = dict(zip(residues["residue"][:5], residues["effect"][:5], strict=True))
             listed = ", ".join(f"{name} ({effect:.2f})" for name, effect in best.items())
-            text, facts["top_residues"] = f"The residues that differ most: {listed}.", best
+            text, facts["top_residues"] = f"The residues that differ most are {listed}.", best
             meaning = "A residue's effect is the mean of those of the features that describe it."
             shares = (
                 f"The share of each region's frames in which they are within {maps.cutoff:g} nm."

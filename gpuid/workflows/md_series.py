@@ -75,8 +75,8 @@ class SeriesAnalysis(Analysis):
         )
 
     def _sections(self) -> Iterator[Section]:
-        yield Section("The regions in time", pictures=self._pictures_in_time())
         if (~self.result.empty).sum() > 1:
+            yield Section("The regions in time", pictures=self._pictures_in_time())
             yield self._biased_section() if self.reweighting else self._kinetics_section()
         yield from super()._sections()
 

@@ -28,7 +28,8 @@ def section(systems: np.ndarray, labels: np.ndarray, weights: np.ndarray | None 
     names = "system", "region", "frames", "share", "share_low", "share_high"
     table = dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
     sheet = Sheet("systems", "Shares, by system", table, _MEANING, len(rows))
-    return Section("The systems", "\n".join(lines), {"systems": table}, [sheet])
+    text = "\n".join(lines) if len(regions) > 1 else ""
+    return Section("The systems", text, {"systems": table}, [sheet])
 
 
 def share_with_interval(is_in: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:

@@ -2,26 +2,21 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from importlib import resources
-from itertools import pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from gpuid import __version__
 from gpuid._extras import require
+from gpuid._layout import as_html
 from gpuid._messages import recording, warn
-from gpuid.segmentation.result import HidalgoResult
+from gpuid.segmentation.summary import Account
 from gpuid.workflows.csv_files import write_csv
-from gpuid.workflows.sections import Columns, Picture, Section, Sheet
-
-Run: TypeAlias = tuple[HidalgoResult, Columns]  # with its table of regions
+from gpuid.workflows.sections import Picture, Section, Sheet
 
 _DPI = 110
-_OWN_COLUMNS, _MOST_COLUMNS = 10, 10  # those of every kind of input, and those that fit the page
 _FAULTS_OF_THE_MACHINE = (ImportError, MemoryError, OSError)
 
 
@@ -39,12 +34,12 @@ def write_page(
     folder: Path,
     title: str,
     sections: Sequence[Section],
-    notes: Sequence[str],
-    run: Run | None = None,
+    account: Account | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> None:
     """The PNG files and report.html, or a warning if their packages are not installed."""
     try:
-        files = render(title, sections, notes, run)
+        files = render(title, sections, account, settings or {})
     except ModuleNotFoundError as error:
         return warn(f"no figures or report were written: {error}")
     for name, content in files.items():
@@ -52,7 +47,7 @@ def write_page(
 
 
 def render(
-    title: str, sections: Sequence[Section], notes: Sequence[str], run: Run | None
+    title: str, sections: Sequence[Section], account: Account | None, settings: Mapping[str, object]
 ) -> dict[str, bytes]:
     jinja2 = require("jinja2", "plots")
     pngs = {}
@@ -66,37 +61,25 @@ def render(
                 warn(f"{picture.name}.png could not be drawn: {error!r}")
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
-        **(_heading(*run) if run else {}),
         title=title,
-        notes=[*notes, *said],
+        account=account,
+        warnings=[*(account.warnings if account else ()), *said],
+        settings=settings,
         version=__version__,
         sections=[
             part
             for part in sections
-            if part.text or part.pictures or any(sheet.title for sheet in part.sheets)
+            if part.text
+            or part.detail
+            or part.pictures
+            or any(sheet.title for sheet in part.sheets)
         ],
         cells=_cells,
+        as_html=as_html,
         pngs={name: base64.b64encode(png).decode() for name, png in pngs.items()},
     )
     files = {f"{name}.png": png for name, png in pngs.items()}
     return files | {"report.html": page.encode(errors="replace")}
-
-
-def _heading(result: HidalgoResult, regions: Columns) -> dict[str, object]:
-    return {
-        "result": result,
-        "regions": [Sheet(None, None, table, n_shown=result.K) for table in _narrow(regions)],
-        # What follows the title and the table in the result's own summary.
-        "findings": replace(result, notes=()).summary().splitlines()[2 + result.K :],
-    }
-
-
-def _narrow(columns: Columns) -> Iterator[Columns]:
-    """A table in parts that fit the page. Each repeats the first column."""
-    key, *names = columns
-    starts = range(_OWN_COLUMNS, len(names), _MOST_COLUMNS) if len(names) > _MOST_COLUMNS else ()
-    for start, stop in pairwise([0, *starts, len(names)]):
-        yield {name: columns[name] for name in (key, *names[start:stop])}
 
 
 def _png(picture: Picture) -> bytes:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from gpuid._layout import Table
 from gpuid.io import Features
 
 Columns: TypeAlias = Mapping[str, np.ndarray]
@@ -42,6 +43,8 @@ class Section:
     sheets: Sequence[Sheet] = ()
     pictures: Sequence[Picture] = ()
     write: Callable[[Path], object] | None = None  # puts other files into the folder it is given
+    table: Table | None = None  # follows the text, in the summary too
+    detail: str = ""  # text for the report alone
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid import plots
+from gpuid._layout import Table
 from gpuid._validation import known_values
 from gpuid.backend import to_host
-from gpuid.explain.comparison import Comparison, compare_regions
+from gpuid.explain.comparison import Comparison, caveats_of, compare_regions, typical_values
 from gpuid.explain.reweighting import Reweighting
 from gpuid.io import Features
 from gpuid.io.tables.columns import unique_names, why_not_a_feature
 from gpuid.segmentation.result import HidalgoResult
+from gpuid.workflows.csv_files import stacked
 from gpuid.workflows.sections import Columns, Picture, Section, Sheet
 
 Variables: TypeAlias = str | Iterable[str] | Mapping[str, ArrayLike]
@@ -23,9 +25,8 @@ Pairs: TypeAlias = tuple[str, str] | Iterable[tuple[str, str]]
 
 OWN_VARIABLES = ("local_dimension", "local_d", "probability")  # known only after the run
 _ROWS_PER_LABEL = 5
-_MOST_DRAWN, _MOST_ROWS = 12, 60
-_ETA = "η runs from 0 (all regions have one mean) to 1 (the region tells the value)."
-_CRAMER = "Cramér's V runs from 0 (all regions have one mix) to 1 (one tells the other)."
+_MOST_LISTED, _MOST_DRAWN = 12, 6
+_COLUMNS = ("variable", "effect", "region", "value", "n", "weight", "share", "share_as_sampled")
 
 
 def gather(features: Features, wanted: Variables) -> dict[str, ArrayLike]:
@@ -121,46 +122,71 @@ def comparison_section(
     planes: list[Picture],
     reweighting: Reweighting | None = None,
 ) -> Section:
-    lines, sheets, pictures = [], [], []
-    if numbers := [compared for compared in comparisons.values() if not compared.categorical]:
-        sheets.append(Sheet(None, "Numbers, by region", _stacked(numbers), _ETA, _MOST_ROWS))
-    leading = sorted(comparisons, key=lambda name: -comparisons[name].effect)[:_MOST_DRAWN]
-    for stem, name in zip(stems("compare", comparisons), comparisons, strict=True):
-        compared = comparisons[name]
-        sheets.append(Sheet(stem, None, compared.table))
-        if name not in leading:
-            continue
-        lines.append(compared.summary())
-        caption = f"The distribution of {name} in each region."
-        pictures.append(Picture(stem, caption, partial(plots.comparison, compared)))
-        if compared.categorical:
-            sheets.append(Sheet(None, f"{name}, by region", _counts(compared), _CRAMER))
-        elif _might_be_labels(to_host(variables[name])):
-            by_value = _compared(result, variables[name], name, reweighting, categorical=True)
-            sheets.append(Sheet(f"{stem}-by-value", None, by_value.table))
-            lines.append(
-                f"If the numbers in {name} are labels, Cramér's V is {by_value.effect:.2f}: "
-                f"see {stem}-by-value.csv, or use --compare-labels."
-            )
-    if n_more := len(comparisons) - len(leading):
-        lines.append(f"{n_more:,} more differ less: see their compare_*.csv files.")
     facts = {"effects": {name: compared.effect for name, compared in comparisons.items()}}
     title = "The regions by other variables"
-    return Section(title, "\n".join(lines), facts, sheets, [*pictures, *planes])
+    if not comparisons:
+        return Section(title, facts=facts, pictures=planes)
+    ranked = sorted(comparisons.values(), key=lambda compared: -compared.effect)
+    listed = ranked[:_MOST_LISTED] if (~result.empty).sum() > 1 else []
+    as_labels = {
+        one.name: _compared(result, variables[one.name], one.name, reweighting, categorical=True)
+        for one in listed
+        if not one.categorical and _might_be_labels(to_host(variables[one.name]))
+    }
+    everything = {**comparisons, **{f"{name} (as labels)": one for name, one in as_labels.items()}}
+    sheets = [Sheet("comparisons", None, _one_table(everything))]
+    if not listed:
+        return Section(title, facts=facts, sheets=sheets, pictures=planes)
+
+    how = ", as sampled" * listed[0].is_biased
+    lines = [
+        "Other variables differ between the regions by an effect of 0 (not at all) to 1 (fully). "
+        f"The table gives each region's median or commonest value{how}."
+    ]
+    if n_more := len(ranked) - len(listed):
+        lines.append(f"{n_more:,} more differ less: see comparisons.csv.")
+    lines += [line for one in listed for line in caveats_of(one)]
+    lines += [
+        f"If the numbers in {name} are labels, its effect is {one.effect:.2f} (--compare-labels)."
+        for name, one in as_labels.items()
+    ]
+    pictures, stem_of = [], dict(zip(comparisons, stems("compare", comparisons), strict=True))
+    for one in listed[:_MOST_DRAWN]:
+        caption = f"The distribution of {one.name} in each region."
+        pictures.append(Picture(stem_of[one.name], caption, partial(plots.comparison, one)))
+        if one.categorical:
+            sheets.append(Sheet(None, f"{one.name}, by region", _counts(one)))
+    table = _by_effect(listed, np.flatnonzero(~result.empty).tolist())
+    return Section(title, "\n".join(lines), facts, sheets, [*pictures, *planes], table=table)
+
+
+def _by_effect(listed: list[Comparison], regions: list[int]) -> Table:
+    typical = [
+        dict(zip(np.unique(one.table["region"]).tolist(), typical_values(one), strict=True))
+        for one in listed
+    ]
+    columns = {
+        "variable": [one.name for one in listed],
+        "effect": [f"{one.effect:.2f}" for one in listed],
+        **{f"region {k}": [own.get(k, "") for own in typical] for k in regions},
+    }
+    return Table(columns, tuple(columns)[1:])
+
+
+def _one_table(comparisons: Mapping[str, Comparison]) -> Columns:
+    """A row for each variable and region, and for a category one for each value too."""
+    tables = {
+        name: {"effect": np.full(len(one.table["n"]), one.effect), **one.table}
+        for name, one in comparisons.items()
+    }
+    columns = stacked("variable", tables)
+    return {name: columns[name] for name in _COLUMNS if name in columns} | columns
 
 
 def _might_be_labels(values: np.ndarray) -> bool:
     if values.dtype.kind not in "iuf" or ((known := values[np.isfinite(values)]) % 1).any():
         return False
     return len(np.unique(known)) * _ROWS_PER_LABEL <= len(known)
-
-
-def _stacked(numbers: list[Comparison]) -> Columns:
-    tables = [compared.table for compared in numbers]
-    names = np.repeat([compared.name for compared in numbers], [len(t["n"]) for t in tables])
-    return {"variable": names} | {
-        key: np.concatenate([t[key] for t in tables]) for key in tables[0]
-    }
 
 
 def _counts(compared: Comparison) -> Columns:

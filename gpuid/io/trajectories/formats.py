@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from gpuid._extras import require
-from gpuid._messages import warn
+from gpuid._messages import warn, without_native_output
 from gpuid.io.features import as_list, suffix_of
 from gpuid.io.trajectories import universes
 from gpuid.io.trajectories.frames import NM_PER_ANGSTROM, Frames, Run, box_vectors, chunk_size
@@ -87,7 +87,8 @@ class _IndexedRun:
                     raise ValueError(f"{self.name} is cut short of its {self._count:,} frames")
 
     def _open(self) -> mdtraj.formats.XTCTrajectoryFile:
-        return require("mdtraj", "md").open(self.name)
+        with without_native_output():
+            return require("mdtraj", "md").open(self.name)
 
     def chunks(self, stride: int, size: int) -> Iterator[Frames]:
         numbers = range(0, self._count, stride)
