@@ -84,7 +84,7 @@ def test_notebooks_get_tables_in_which_users_text_stays_text(two):
 def test_the_command_says_each_thing_once(command, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(report, "_png", lambda picture: b"")
-    np.save("x.npy", np.repeat(X, 2, axis=1) * ([1e3] * 4 + [1] * 12))
+    np.save("x.npy", np.hstack([1e3 * X, X[::-1]]))
     assert main([*command, "x.npy"]) == 0
     lines = [line for line in "".join(capfd.readouterr()).splitlines() if line]
     assert any("decide all distances" in line for line in lines) and len(set(lines)) == len(lines)

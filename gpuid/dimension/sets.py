@@ -102,7 +102,8 @@ def examine_sets(
     # TWO-NN and the plateau are too rough for tests of their own, but they may contradict one.
     above_noise = np.where(np.isnan(plateau), wide.d[:, 0], plateau)
     is_contradicted = (d[:, None] <= d) | (interval[:, :1] <= above_noise)
-    pairs = judge_sets(near, wide, is_contradicted, names, min_effect, alpha)
+    titles = [f"set {name}" for name in names]
+    pairs = judge_sets(near, wide, is_contradicted, titles, min_effect, alpha)
     return Findings(plateau, interval, curves, pairs)
 
 

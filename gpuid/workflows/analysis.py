@@ -123,7 +123,7 @@ class Analysis:
                 common_sections.overview(self.result, self.features, own),
                 *self._sections(),
             ]
-        if not self.result.converged:
+        if not self.result.converged and (~self.result.empty).sum() > 1:
             sections.append(common_sections.chains(self.result))
         return tuple(sections)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from gpuid._extras import require
+from gpuid._layout import Block, Table, as_html, as_text
 from gpuid._messages import progress_bar
 from gpuid._storage import PathLike
 from gpuid._validation import row_pieces
@@ -65,12 +66,19 @@ class Prediction:
         return {"n_rows": len(self.labels), "sizes": sizes, "n_outside": n_outside, "notes": notes}
 
     def summary(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _blocks(self) -> list[Block]:
         facts = self.to_dict()
-        counts = [*enumerate(facts["sizes"]), ("outside", facts["n_outside"])]
-        lines = [f"{name:>7} {n:>11,}" for name, n in counts]
-        if facts["n_outside"]:
-            lines.append("Rows that lie far outside the fitted data have the region -1.")
-        return "\n".join([f"{'region':>7} {'rows':>11}", *lines])
+        n_rows, n_outside, sizes = facts["n_rows"], facts["n_outside"], facts["sizes"]
+        headline = f"{n_rows - n_outside:,} of {n_rows:,} new rows lie in the fitted regions."
+        if n_outside:
+            headline += " The others lie far outside the fitted data, and have the region -1."
+        columns = {"region": list(map(str, range(len(sizes)))), "rows": [f"{n:,}" for n in sizes]}
+        return [[headline], Table(columns, tuple(columns))]
 
     def __repr__(self) -> str:
         return self.summary()

@@ -157,21 +157,24 @@ def free_energy_table(
 
 def free_energy_section(reweighting: Reweighting, table: Columns) -> Section:
     unit = "kJ/mol" if reweighting.temperature else "kT"
-    lines = [
-        f"{name} {value}: {_percent(p)} ({_percent(p_low)} to {_percent(p_high)}) after reweighting"
-        + (f", {energy:.1f} ({low:.1f} to {high:.1f}) {unit} higher." if low < high else ".")
-        for name, value, _, _, p, p_low, p_high, energy, low, high in zip(
-            *table.values(), strict=True
-        )
-        if (table["variable"] == name).sum() > 1
-    ]
+    lines = []
+    for name, value, _, _, p, p_low, p_high, energy, low, high in zip(*table.values(), strict=True):
+        found = []
+        if name != "region":  # whose share heads the summary
+            found.append(f"a share of {_percent(p)} ({_percent(p_low)} to {_percent(p_high)})")
+        if low < high:
+            found.append(
+                f"a free energy {energy:.1f} ({low:.1f} to {high:.1f}) {unit} above the lowest"
+            )
+        if found and (table["variable"] == name).sum() > 1:
+            lines.append(f"After reweighting, {name} {value} has {' and '.join(found)}.")
     facts = {"effective_size": reweighting.effective_size, "temperature": reweighting.temperature}
     meaning = f"Free energies are in {unit}, above the most populated state. Intervals are at 95%."
     return Section(
         "Reweighted shares and free energies",
         "\n".join(lines),
         {"reweighting": {**facts, "unit": unit, "states": table}},
-        [Sheet("free_energies", "States", table, meaning)],
+        [Sheet("free_energies", "States" if len(table["n"]) > 1 else None, table, meaning)],
     )
 
 
