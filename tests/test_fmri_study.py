@@ -155,7 +155,7 @@ def test_a_region_that_follows_the_task_is_told_from_one_that_does_not(tmp_path,
     options = ["--events", tmp_path / "events.tsv", "--tr", 2, "-K", 2, "-o", tmp_path / "out"]
     _, text, _ = samples.command(capfd, "hidalgo", tmp_path / "bold.nii", *options)
     assert "of it is active (z > 5)" in text
-    assert "within 1 × 1 × 1 voxels" in text
+    assert "within 1 × 1 × 1 voxels" in (tmp_path / "out" / "report.html").read_text("utf-8")
     low, high = pd.read_csv(tmp_path / "out" / "regions.csv").itertuples()
     assert low.task_r2 > 0.8 > 0.1 > high.task_r2
     assert low.task_share > 0.95 > 0.02 > high.task_share

@@ -1,5 +1,7 @@
 """GIFTI, MGH and CIFTI, in and out."""
 
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from nilearn.surface import SurfaceImage
 
 import gpuid
 from gpuid.io import read_bold
-from gpuid.workflows import VoxelStudy
+from gpuid.workflows import VoxelStudy, report
 from tests import fmri_samples, samples
 from tests.fmri_samples import gifti, mesh
 
@@ -127,8 +129,13 @@ def test_meshes_come_from_files_or_with_a_surface_image(tmp_path):
     nibabel.freesurfer.write_geometry(left := tmp_path / "lh.pial", *mesh().agg_data())
     again = read_bold([gifti(data[side], side) for side in data], mesh=[right, left])
     np.testing.assert_array_equal(again.search["positions"], vertices.search["positions"])
-    gpuid.analyze(vertices).write(tmp_path)
-    assert (tmp_path / "cortex.png").exists()
+    analysis = gpuid.analyze(vertices)
+    assert tmp_path / "local_dimension_map.png" in analysis.write(tmp_path)
+    halves = np.arange(len(vertices.X)) % 2
+    two = replace(analysis.result, labels=halves, d=np.ones(2), empty=np.zeros(2, bool))
+    maps = [replace(analysis, result=own)._maps_section() for own in (analysis.result, two)]
+    assert [own.pictures[0].name for own in maps] == ["local_dimension_map", "cortex"]
+    assert report._png(maps[1].pictures[0]).startswith(b"\x89PNG")
     assert nibabel.load(tmp_path / "labels.R.label.gii").labeltable.labels[1].label == "region 0"
 
 

@@ -103,7 +103,7 @@ def test_the_report_has_each_systems_share_of_each_region(tmp_path, monkeypatch,
         run[0].save(f"{name}.pdb")
     files = [f"{name}.xtc" for name in runs] + [f"--top={name}.pdb" for name in runs]
     status, text, err = samples.command(capfd, "hidalgo", *files, "-K", 2, "-o", "out")
-    assert status == 0 and "Read in part: SER4." in err and "By system, d is" in text
+    assert status == 0 and "Read in part: SER4." in err and "The dimensions by system are" in text
     shares = pandas.read_csv("out/systems.csv").query("region == 1")  # the folded one
     assert shares["system"].tolist() == ["wt1.pdb", "s4a.pdb"]
     np.testing.assert_allclose(shares["share"], [2 / 3, 1 / 3], atol=0.03)

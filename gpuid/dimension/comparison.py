@@ -21,7 +21,7 @@ from gpuid.dimension.ratios import log_ratios, refuse_ties
 from gpuid.dimension.sets import examine_sets, notes_by_set, on_equal_terms, search_sets
 from gpuid.dimension.two_nn import maximum_likelihood, twonn
 from gpuid.dimension.verdicts import ALPHA, Columns
-from gpuid.dimension.wording import count_verdicts, on_dimensions, on_pairs, with_interval
+from gpuid.dimension.wording import on_all_pairs, on_dimensions, on_pairs, with_interval
 from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
@@ -123,8 +123,7 @@ class DimensionComparison:
         kind, names = "group" if self.common_radius else "set", list(map(str, self.groups))
         verdicts = list(on_pairs(self.pairs, kind, names))
         if len(names) > 2:
-            headline = f"The verdicts on the pairs of {len(names):,} {kind}s are "
-            headline += f"{count_verdicts(self.pairs)}."
+            headline = on_all_pairs(self.pairs, kind, len(names))
         else:
             headline = verdicts.pop() if verdicts else f"There is only one {kind}."
         columns = {kind: names, "rows": [f"{size:,}" for size in self.sizes]}

@@ -75,7 +75,11 @@ def _named(pairs: Columns, row: int, names: Sequence[str]) -> list[str]:
     return [names[pairs["low"][row]], names[pairs["high"][row]]]
 
 
-def count_verdicts(pairs: Columns) -> str:
-    """Such as "3 different, 42 undecided"."""
-    counts = {verdict: int((pairs["verdict"] == verdict).sum()) for verdict in _OF_ONE_PAIR}
-    return ", ".join(f"{n:,} {verdict}" for verdict, n in counts.items() if n)
+def on_all_pairs(pairs: Columns, kind: str, n_groups: int) -> str:
+    """The verdicts on three or more groups, in one sentence."""
+    groups, different = f"{n_groups:,} {kind}s", pairs["verdict"] == "different"
+    if (pairs["verdict"] == "same").all():
+        return f"All {groups} have the same dimension."
+    if not different.any():
+        return f"No two of the {groups} are shown to differ in dimension."
+    return f"{'All' if different.all() else 'Some of the'} {groups} differ in dimension."

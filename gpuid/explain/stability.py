@@ -108,10 +108,10 @@ class Stability:
     def summary(self) -> str:
         counts = sorted({run.n_regions for run in self.reruns})
         found = "one region" if counts == [1] else f"{' or '.join(map(str, counts))} regions"
-        text = f"Reruns on parts of the data, or with other settings, find {found}. At worst "
+        text = f"Reruns on parts of the data, or with other settings, find {found}. "
         if self.main.n_regions > 1 or counts != [1]:
-            text += f"{self.agreement:.0%} of the rows keep their region, and "
-        text += f"a dimension moves by {self.d_change:.0%}."
+            text += f"In each, at least {self.agreement:.0%} of the rows keep their region. "
+        text += f"A dimension moves by up to {self.d_change:.0%}."
         if not all(run.same_features for run in self.reruns):
             text += " That leaves out d from half the volumes, since d grows with their number."
         if self.doubts:

@@ -155,11 +155,12 @@ def _thin_frames(sample: Sample, verdict: Verdict, has_lengths: bool) -> Sample:
     runs = times[pick(rows, slice(None)), 0] // TRAJECTORY_GAP
     series = f" of {runs[-1] + 1:,} series" if runs[-1] and not has_lengths else ""
     steps = [f"only one frame in {stride} is fitted"] * (stride > 1)
-    steps += [f"those within {width} of each other do not count as neighbours"] * (width > 0)
-    note(
-        f"The rows are closely spaced frames{series}, so {' and '.join(steps)} "
-        f"(exclude_window={width})."
-    )
+    steps += [f"frames up to {width} apart do not count as neighbours"] * (width > 0)
+    if steps:
+        note(
+            f"The rows are closely spaced frames{series}, so {' and '.join(steps)} "
+            f"(exclude_window={width})."
+        )
     leaders = np.full(len(sample), MISSING)
     leaders[kept] = kept
     # Merged frames count toward their own series. Isolated series merge most readily, so weights

@@ -175,8 +175,8 @@ def _shared_reading(surveys: Mapping[str, _Survey], failed: dict[str, str]) -> d
         smoothness |= {at: max(w, smoothness.get(at, 0)) for at, w in survey.smoothness.items()}
     n_volumes = min((survey.n_volumes for survey in alike), default=0)
     note(
-        f"Every subject is analysed with {n_volumes:,} volumes, and with the window for a "
-        f"smoothness of {in_steps(smoothness)}."
+        f"So that subjects can be compared, each is analysed with {n_volumes:,} volumes, and as "
+        f"if its noise were as smooth as the smoothest: {in_steps(smoothness)} (FWHM)."
     )
     return {"n_volumes": n_volumes, "smoothness": smoothness}
 

@@ -12,7 +12,7 @@ from gpuid import plots
 from gpuid._messages import note, warn
 from gpuid.dimension import DimensionComparison, compare_dimensions
 from gpuid.dimension.pairs import FEWEST_POINTS
-from gpuid.dimension.wording import count_verdicts, on_pairs
+from gpuid.dimension.wording import on_all_pairs, on_pairs
 from gpuid.explain.comparison import Comparison
 from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
@@ -76,10 +76,10 @@ def section(dimensions: Mapping[str, DimensionComparison]) -> Section:
 
 def _in_words(name: str, found: DimensionComparison) -> list[str]:
     groups = [str(group) for group in found.groups]
-    each = [f"{d:.1f} in {group}" for group, d in zip(groups, found.d, strict=True) if d > 0]
-    lines, pairs = [f"By {name}, the dimension is {listing(each) or 'unknown'}."], found.pairs
+    each = [f"{d:.1f} ({group})" for group, d in zip(groups, found.d, strict=True) if d > 0]
+    lines, pairs = [f"The dimensions by {name} are {listing(each) or 'unknown'}."], found.pairs
     if len(groups) > 2:  # then only the differences are spelled out
-        lines[0] += f" The verdicts on the pairs are {count_verdicts(pairs)}."
+        lines[0] += f" {on_all_pairs(pairs, 'group', len(groups))}"
         pairs = {key: values[pairs["verdict"] == "different"] for key, values in pairs.items()}
     return [*lines, *on_pairs(pairs, "group", groups)]
 
