@@ -14,8 +14,9 @@ import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
 import gpuid
-from benchmarks import data, go_model
+from benchmarks import data
 from benchmarks.harness import Row, main
+from gpuid.datasets import go_model
 from gpuid.io import read_trajectories
 from gpuid.io.trajectories.measures import FEATURES
 

@@ -13,7 +13,15 @@ _records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
 class GpuidWarning(UserWarning):
-    """The base of all of gpuid's warnings."""
+    """The base of all of gpuid's warnings. Each points at the line that called gpuid.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", gpuid.GpuidWarning)  # stop at any warning
+    ...     result = gpuid.twonn(gpuid.datasets.manifold("sphere"))
+    """
 
 
 class AdjacentRowsWarning(GpuidWarning):

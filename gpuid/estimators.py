@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._storage import PathLike
 from gpuid._validation import check_integer, is_sparse, lengths_of
@@ -63,19 +64,32 @@ class _Estimator(BaseEstimator):
         return validation.validate_data(self, X, reset=reset, skip_check_array=True)
 
 
+@shared_parameters
 class TwoNN(_Estimator):
-    """One intrinsic dimension for the whole data set. The parameters are those of `twonn`.
+    """One intrinsic dimension for the whole data set: `twonn` as a scikit-learn estimator.
+
+    Parameters
+    ----------
+    method, discard, prior
+        As in `twonn`.
 
     Attributes
     ----------
     d_ : float
+        The dimension.
     interval_ : (float, float)
+        Its interval.
     result_ : TwoNNResult
+        The whole result.
+
+    References
+    ----------
+    Facco, d'Errico, Rodriguez and Laio (2017). Estimating the intrinsic dimension of datasets by a
+    minimal neighborhood information. Scientific Reports 7:12140. doi:10.1038/s41598-017-11873-y
 
     Examples
     --------
-    >>> from gpuid.datasets import manifold
-    >>> round(TwoNN().fit(manifold("swiss_roll")).d_)
+    >>> round(gpuid.TwoNN().fit(gpuid.datasets.manifold("swiss_roll")).d_)
     2
     """
 
@@ -102,6 +116,7 @@ class TwoNN(_Estimator):
         self.engine = engine
         self.device = device
 
+    @shared_parameters
     def fit(
         self,
         X: Data,
@@ -114,7 +129,18 @@ class TwoNN(_Estimator):
         progress: bool | None = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Estimate the dimension. The keywords go with the data, and are those of `twonn`."""
+        """Estimate the dimension.
+
+        Parameters
+        ----------
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        TwoNN
+            This estimator.
+        """
         self.result_ = twonn(
             self._checked(X, reset=True), **self.get_params(), positions=positions, client=client,
             trajectory_lengths=trajectory_lengths, progress=progress, checkpoint=checkpoint,
@@ -124,25 +150,38 @@ class TwoNN(_Estimator):
         return self
 
 
+@shared_parameters
 class Hidalgo(_Estimator):
-    """Regions of different intrinsic dimension. The parameters are those of `hidalgo`.
+    """Regions of different intrinsic dimension: `hidalgo` as a scikit-learn estimator.
 
-    The estimator keeps a reference to the fitted data, among which `predict` searches.
-    ``random_state`` takes the place of ``seed``, unless it is None. It is a whole number, or a
-    NumPy generator, from which each fit draws its seed.
+    The estimator keeps a reference to the fitted data, among which ``predict`` searches. A row that
+    repeats a fitted one gets that row's label.
+
+    Parameters
+    ----------
+    random_state : int or NumPy generator, optional
+        Takes the place of ``seed``, unless it is None. Each fit draws its seed from a generator.
 
     Attributes
     ----------
     K_ : int
-    d_, p_ : (K,) each region's dimension, rising, and its share of the points
+        The number of regions.
+    d_, p_ : (K,)
+        Each region's dimension, in rising order, and its share of the points.
     labels_, probabilities_, local_d_ : (N,), (N, K) and (N,)
+        Each row's most probable region, all its probabilities, and its expected dimension.
     result_ : HidalgoResult
+        The whole result.
+
+    References
+    ----------
+    Allegra, Facco, Denti, Laio and Mira (2020). Data segmentation based on the local intrinsic
+    dimension. Scientific Reports 10:16449. doi:10.1038/s41598-020-72222-0
 
     Examples
     --------
-    >>> from gpuid.datasets import CASES
-    >>> X, truth, _ = CASES["apart_90_10"]()
-    >>> model = Hidalgo(K=2).fit(X[:3000])
+    >>> X, truth, _ = gpuid.datasets.CASES["apart_90_10"]()
+    >>> model = gpuid.Hidalgo(K=2).fit(X[:3000])
     >>> bool((model.predict(X[3000:]) == truth[3000:]).mean() > 0.95)
     True
     """
@@ -192,6 +231,7 @@ class Hidalgo(_Estimator):
         self.device = device
         self.progress = progress
 
+    @shared_parameters
     def fit(
         self,
         X: Data,
@@ -203,7 +243,18 @@ class Hidalgo(_Estimator):
         client: Cluster = None,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Find the regions. The keywords go with the data, and are those of `hidalgo`."""
+        """Find the regions.
+
+        Parameters
+        ----------
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        Hidalgo
+            This estimator.
+        """
         X, own = self._checked(X, reset=True), self.get_params()
         if (random_state := own.pop("random_state")) is not None:
             own["seed"] = _seed_from(random_state)
@@ -229,10 +280,18 @@ class Hidalgo(_Estimator):
         return tags
 
     def predict_proba(self, X: Data) -> Array:
-        """(M, K) probabilities of the regions, from each new row's nearest fitted rows.
+        """The probabilities of the regions, from each new row's nearest fitted rows.
 
-        They are all 0 for a row that lies far outside the fitted data.
-        With ``metric="precomputed"``, ``X`` holds the (M, N) distances to the fitted rows.
+        Parameters
+        ----------
+        X : (M, D) array
+            The new rows, which must not be sparse. With ``metric="precomputed"``, their (M, N)
+            distances to the fitted rows.
+
+        Returns
+        -------
+        (M, K) array
+            They are all 0 for a row that lies far outside the fitted data.
         """
         if is_sparse(X) and self.metric not in PRECOMPUTED:  # scikit-learn allows only classifiers
             raise TypeError("predict_proba takes no sparse rows: pass X.toarray()")
@@ -243,7 +302,18 @@ class Hidalgo(_Estimator):
         return _probabilities(self._neighbors, self._checked(X, reset=False), self.result_)
 
     def predict(self, X: Data) -> Array:
-        """The most probable region of each new row, or -1 if it is far outside the fitted data."""
+        """The most probable region of each new row.
+
+        Parameters
+        ----------
+        X : (M, D) array
+            The new rows. With ``metric="precomputed"``, their (M, N) distances to the fitted rows.
+
+        Returns
+        -------
+        (M,) array of int
+            Each row's region, or -1 if it lies far outside the fitted data.
+        """
         return most_probable(self._proba(X))
 
 

@@ -9,9 +9,28 @@ _KINDS = {"HidalgoResult": HidalgoResult, "NeighborGraph": NeighborGraph}
 
 
 def load(path: PathLike) -> HidalgoResult | NeighborGraph:
-    """Read the ``HidalgoResult`` or ``NeighborGraph`` that ``save`` wrote, with NumPy arrays.
+    """Read a saved result or neighbour graph. Nothing in the file is executed.
 
-    Nothing in the file is executed. A truncated, foreign or newer file raises ValueError.
+    Parameters
+    ----------
+    path : path
+        An .npz file that ``save`` wrote, or the result.npz of a folder of results.
+
+    Returns
+    -------
+    HidalgoResult or NeighborGraph
+        What was saved, with NumPy arrays.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, foreign, or of a newer version.
+
+    Examples
+    --------
+    >>> gpuid.knn([[0.0], [1.0], [3.0]], 1).save("graph.npz")
+    >>> gpuid.load("graph.npz").indices.tolist()
+    [[1], [0], [1]]
     """
     with Archive(path) as archive:
         if archive.kind not in _KINDS:

@@ -6,6 +6,9 @@ import nibabel
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import gaussian_filter
+from scipy.spatial import ConvexHull
+
+from gpuid.datasets import manifold
 
 FWHM_PER_SIGMA = 2.355
 
@@ -98,7 +101,7 @@ def cifti(left, right, voxels=None, tr=0.72):
 
 
 def write_study(folder):
-    """The files that docs/fmri.md names."""
+    """The files that docs/fmri.md and the docstrings name."""
     shape, n_volumes = (10, 10, 9), 60
     region = np.indices(shape)[0] < 4
     for seed in (1, 2):
@@ -110,3 +113,10 @@ def write_study(folder):
     )
     onsets = "".join(f"{onset}\t10\tfaces\n" for onset in (10, 45, 90))
     (folder / "events.tsv").write_text(f"onset\tduration\ttrial_type\n{onsets}")
+    points = manifold("sphere", 500).astype("f4")
+    arrays = (50 * points, "pointset"), (ConvexHull(points).simplices.astype("i4"), "triangle")
+    ball = nibabel.GiftiImage(darrays=[nibabel.gifti.GiftiDataArray(*each) for each in arrays])
+    ball.to_filename(folder / "hemi-L.surf.gii")
+    rng = np.random.default_rng(0)
+    series = with_signals(rng.normal(size=(500, 30)), points[:, 2] > 0, rng)
+    gifti(series.astype("f4"), "left").to_filename(folder / "hemi-L_bold.func.gii")

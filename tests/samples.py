@@ -96,7 +96,9 @@ def two_clouds(n=300, seed=0):
 
 def write_all(folder):
     """The files that the documentation names."""
+    import anndata
     import nibabel
+    import pandas as pd
 
     trajectory, folded, native, angles = folding()
     trajectory.save(folder / "traj.xtc")
@@ -112,6 +114,8 @@ def write_all(folder):
         nibabel.Nifti1Image(values.astype(np.uint8), AFFINE).to_filename(folder / f"{name}.nii.gz")
     X, labels = two_clouds()
     np.save(folder / "data.npy", X)
+    with pd.option_context("future.infer_string", False):  # AnnData 0.12.6 cannot write those
+        anndata.AnnData(obsm={"X_pca": X}, shape=(len(X), 0)).write_h5ad(folder / "cells.h5ad")
     lines = ["id,risk," + ",".join(f"x{j}" for j in range(X.shape[1]))]
     lines += [f"{i},{'AB'[labels[i]]}," + ",".join(map(str, row)) for i, row in enumerate(X)]
     (folder / "data.csv").write_text("\n".join(lines) + "\n")

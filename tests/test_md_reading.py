@@ -10,9 +10,10 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import gpuid
-from benchmarks import data, go_model
+from benchmarks import data
 from gpuid.backend import memory
 from gpuid.cli import trajectories as flags
+from gpuid.datasets import go_model
 from gpuid.io import read_trajectories
 from gpuid.io.trajectories import frames as chunking
 from gpuid.io.trajectories import measures

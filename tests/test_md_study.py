@@ -9,8 +9,9 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import gpuid
-from benchmarks import data, go_model
+from benchmarks import data
 from benchmarks.md import hinged_chain
+from gpuid.datasets import go_model
 from gpuid.io import read_trajectories
 from gpuid.workflows import report
 from tests import samples

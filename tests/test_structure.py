@@ -14,9 +14,9 @@ import gpuid
 PACKAGE = Path(gpuid.__file__).parent
 # A part may import only those before it.
 LAYERS = [
-    *("_extras", "_messages", "backend", "_validation", "_storage", "datasets", "io", "neighbors"),
-    *("dimension", "segmentation", "loading", "estimators", "explain", "plots", "workflows"),
-    *("cli", "__main__"),
+    *("_docstrings", "_extras", "_messages", "backend", "_validation", "_storage", "datasets"),
+    *("io", "neighbors", "dimension", "segmentation", "loading", "estimators", "explain", "plots"),
+    *("workflows", "cli", "__main__"),
 ]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import recording
 from gpuid._storage import PathLike
 from gpuid._validation import known_values
@@ -68,6 +69,13 @@ class DimensionComparison:
         As they were given.
     notes : tuple of str
         What the search decided, and its warnings.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> found = gpuid.compare_dimensions(X, truth)
+    >>> found.sizes.tolist(), found.named_pairs["verdict"].tolist()
+    ([600, 400], ['different'])
     """
 
     groups: np.ndarray
@@ -157,6 +165,7 @@ class DimensionComparison:
         return self.summary()
 
 
+@shared_parameters
 @on_gpu_of_input
 def compare_dimensions(
     X: Data | Mapping[Any, Data],
@@ -187,8 +196,8 @@ def compare_dimensions(
     Parameters
     ----------
     X : (N, D) array or data frame, or what `knn` returns; or a mapping from names to such sets
-        A repeated row counts once, in the group of its first copy. Sets may differ in their
-        numbers of rows and of columns.
+        A repeated row counts once, in the group of its first copy. Sets may differ in their numbers
+        of rows and of columns, and the keywords of the search apply to each.
     groups : (N,)
         A label for each row, as numbers or text, with at most 500 different values. Rows whose
         label is missing belong to no group. A mapping takes none.
@@ -196,12 +205,19 @@ def compare_dimensions(
         The least difference that counts, as a share of the lower dimension.
     alpha : float
         The largest chance that sampling error makes a group "different" from any other.
-    metric, ..., checkpoint
-        How neighbours are found: see `knn`. They apply to each set of a mapping.
 
     Returns
     -------
     DimensionComparison
+        Each group's dimension and plateau, and a verdict on each two groups.
+
+    References
+    ----------
+    Facco, d'Errico, Rodriguez and Laio (2017). Estimating the intrinsic dimension of datasets by a
+    minimal neighborhood information. Scientific Reports 7:12140. doi:10.1038/s41598-017-11873-y
+
+    Levina and Bickel (2004). Maximum likelihood estimation of intrinsic dimension. Advances in
+    Neural Information Processing Systems 17.
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._storage import PathLike
 from gpuid._validation import check_choice, check_integer, row_pieces
 from gpuid.backend import Array, Device, on_gpu_of_input, to_host
@@ -46,6 +47,13 @@ class LocalDimension:
         The steps of averaging over neighbours.
     notes : tuple of str
         What the search decided or warned of.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> local = gpuid.local_dimension(X)
+    >>> local.d.shape, round(float(local.d.mean()))
+    ((2000,), 3)
     """
 
     d: Array
@@ -59,6 +67,7 @@ class LocalDimension:
         return f"Local dimension: median {median:.2f}, with 90% from {low:.2f} to {high:.2f}."
 
 
+@shared_parameters
 @on_gpu_of_input
 def local_dimension(
     X: Data,
@@ -84,20 +93,26 @@ def local_dimension(
 
     Parameters
     ----------
-    X : (N, D) array, or what `knn` returns
-    n_neighbors
+    n_neighbors : int
         How many neighbours each point reads.
-    smoothing
+    smoothing : int or "auto"
         How often each point takes its neighbours' mean. ``"auto"`` goes on until the typical error
         is 2%, and 0 gives each point's own estimate, whose error is about 23%.
-    metric, ..., checkpoint
-        How neighbours are found: see `knn`.
+
+    Returns
+    -------
+    LocalDimension
+        The dimension ``d`` of each row, with its ``error`` and the ``radius`` at which it was read.
+
+    References
+    ----------
+    Levina and Bickel (2004). Maximum likelihood estimation of intrinsic dimension. Advances in
+    Neural Information Processing Systems 17.
 
     Examples
     --------
-    >>> from gpuid.datasets import manifold
-    >>> local = local_dimension(manifold("sphere", 2000, d=3))
-    >>> bool(abs(local.d - 3).max() < 0.5)
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> bool(abs(gpuid.local_dimension(X).d - 3).max() < 0.5)
     True
     """
     automatic = isinstance(smoothing, str)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._validation import as_matrix, row_pieces
 from gpuid.backend import (
     CPU,
@@ -22,10 +23,24 @@ from gpuid.neighbors.options import Data, MetricName, Period
 
 @dataclass(frozen=True, eq=False)
 class PCAResult:
-    """``d`` principal components hold the share ``variance`` of the total.
+    """The linear dimension of a data set, as `pca_dimension` returns it.
 
-    ``explained`` is each component's share, largest first. ``participation_ratio`` is
-    1 / Σ explained², a dimension that needs no threshold.
+    Attributes
+    ----------
+    d : int
+        How many principal components hold the share ``variance`` of the total.
+    variance : float
+        As it was given.
+    participation_ratio : float
+        1 / Σ explained², a dimension that needs no threshold.
+    explained : array
+        Each component's share of the variance, largest first.
+
+    Examples
+    --------
+    >>> flat = gpuid.pca_dimension(gpuid.datasets.manifold("cube", d=3, n_features=10))
+    >>> round(flat.participation_ratio)
+    3
     """
 
     d: int
@@ -43,6 +58,7 @@ class PCAResult:
         )
 
 
+@shared_parameters
 @on_gpu_of_input
 def pca_dimension(
     X: Data,
@@ -52,10 +68,31 @@ def pca_dimension(
     period: Period = None,
     device: Device = "auto",
 ) -> PCAResult:
-    """Count the principal components that hold a share ``variance`` of the variance of ``X``.
+    """Count the principal components that hold most of the variance.
 
-    Periodic columns are cut opposite their circular mean. With the cosine or the correlation
-    metric, the rows are normalised first.
+    This counts every direction that a manifold bends into, so it usually exceeds the intrinsic
+    dimension.
+
+    Parameters
+    ----------
+    X : (N, D) array
+        One row for each point.
+    variance : float
+        The share of the total variance that the components must hold.
+    metric : {"euclidean", "periodic", "cosine", "correlation"}
+        Periodic columns are cut opposite their circular mean. With the cosine or the correlation
+        metric, the rows are normalised first.
+
+    Returns
+    -------
+    PCAResult
+        The count ``d``, and the ``participation_ratio``.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> gpuid.pca_dimension(X).d
+    4
     """
     if not 0 < variance <= 1:
         raise ValueError(f"variance must be above 0 and at most 1, got {variance}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._storage import PathLike
 from gpuid._validation import check_integer
@@ -42,10 +43,20 @@ class ScaleResult:
 
     Attributes
     ----------
-    scale : (S,) the mean of the two distances whose ratio is taken
-    d : (S,)
-    interval : (S, 2)
-    n_points, n_neighbors : (S,) the size of the sample, and the rank of the farther neighbour
+    method : str
+        The estimator that gave it.
+    scale : (S,)
+        The mean of the two distances whose ratio is taken.
+    d, interval : (S,) and (S, 2)
+        The dimension at each scale, and its interval.
+    n_points, n_neighbors : (S,)
+        The size of the sample, and the rank of the farther neighbour.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> gpuid.gride(X, max_neighbors=16).n_neighbors.tolist()
+    [2, 4, 8, 16]
     """
 
     method: str
@@ -76,6 +87,7 @@ def _result(method: str, rows: list[tuple[float, float, Interval, int, int]]) ->
     return ScaleResult(method, *map(np.array, zip(*rows, strict=True)))
 
 
+@shared_parameters
 @on_gpu_of_input
 def decimation(
     X: Data,
@@ -95,9 +107,36 @@ def decimation(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> ScaleResult:
-    """TWO-NN on all points, then on random halves, quarters and so on, down to ``min_points``.
+    """Estimate the dimension at growing scales, by TWO-NN on random halves, quarters and so on.
 
-    Each scale pools the ratios of up to eight disjoint subsets. See `knn` for the other keywords.
+    Each scale pools the ratios of up to eight disjoint subsets, and each subset needs a search.
+
+    Parameters
+    ----------
+    min_points : int
+        The size of the smallest subsets.
+    seed : int
+        The seed that chooses the subsets.
+
+    Returns
+    -------
+    ScaleResult
+        The dimension at each scale.
+
+    See Also
+    --------
+    gride : The same question, answered from one search.
+
+    References
+    ----------
+    Facco, d'Errico, Rodriguez and Laio (2017). Estimating the intrinsic dimension of datasets by a
+    minimal neighborhood information. Scientific Reports 7:12140. doi:10.1038/s41598-017-11873-y
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> gpuid.decimation(X, min_points=500).d.round().tolist()
+    [3.0, 3.0, 3.0]
     """
     min_points = check_integer("min_points", min_points, 3)
     check_level(level)
@@ -126,6 +165,7 @@ def decimation(
         parts = [neighbors.subset(subset, 2) for subset in subsets]
 
 
+@shared_parameters
 @on_gpu_of_input
 def gride(
     X: Data,
@@ -144,11 +184,34 @@ def gride(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> ScaleResult:
-    """Gride: the dimension from the distances to neighbours k and 2k, for k = 1, 2, 4 and so on.
+    """Estimate the dimension at growing scales, from the distances to neighbours k and 2k.
 
-    It uses all points and one search, and goes up to ``max_neighbors``.
-    See Denti et al. (2022), doi:10.1038/s41598-022-20991-1.
-    See `knn` for the other keywords.
+    This is Gride, for k = 1, 2, 4 and so on. It uses all points and one search.
+
+    Parameters
+    ----------
+    max_neighbors : int
+        The rank of the farthest neighbour to use.
+
+    Returns
+    -------
+    ScaleResult
+        The dimension at each scale.
+
+    See Also
+    --------
+    decimation : Larger scales from smaller samples.
+
+    References
+    ----------
+    Denti, Doimo, Laio and Mira (2022). The generalized ratios intrinsic dimension estimator.
+    Scientific Reports 12:20005. doi:10.1038/s41598-022-20991-1
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> gpuid.gride(X, max_neighbors=8).d.round().tolist()
+    [3.0, 3.0, 3.0]
     """
     max_neighbors = check_integer("max_neighbors", max_neighbors, 2)
     check_level(level)

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._storage import PathLike
 from gpuid._validation import check_choice
 from gpuid.backend import Array, Device, backend_of, on_gpu_of_input
@@ -34,11 +35,32 @@ METHODS = get_args(Method)
 
 @dataclass(frozen=True, eq=False)
 class TwoNNResult:
-    """One intrinsic dimension ``d``, with an ``interval`` that covers with probability ``level``.
+    """One intrinsic dimension for a whole data set, as `twonn` returns it.
 
-    ``log_mu`` holds log(r₂/r₁) of the ``n_points`` distinct rows, in the order of the input.
-    ``stride`` is above 1 when ``exclude_window="auto"`` has thinned closely spaced frames.
-    ``notes`` holds what the search decided or warned of.
+    Attributes
+    ----------
+    d : float
+        The dimension at the distance between neighbours, noise included.
+    interval, level : (float, float) and float
+        An interval for ``d``, and the probability that it covers. It allows for sampling error
+        only.
+    method, metric : str
+        The settings that were used.
+    n_points, n_repeats : int
+        The distinct rows that were fitted, and the rows that repeat another.
+    exclude_window, stride : int
+        The Theiler window, and the thinning of closely spaced frames. A stride of 1 keeps them all.
+    log_mu : (n_points,)
+        Each point's log(r₂/r₁), in the order of the input.
+    notes : tuple of str
+        What the search decided or warned of.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> low, high = gpuid.twonn(X).interval
+    >>> bool(low < 3 < high)
+    True
     """
 
     d: float
@@ -68,6 +90,7 @@ class TwoNNResult:
         )
 
 
+@shared_parameters
 @on_gpu_of_input
 def twonn(
     X: Data,
@@ -91,25 +114,36 @@ def twonn(
     """Estimate one intrinsic dimension from the ratio μ of each point's two nearest distances.
 
     log μ is exponential with rate d. Intervals allow for the correlation of neighbours' ratios.
+    Repeated rows count once. After thinning, a kept row counts for all that it replaces.
 
     Parameters
     ----------
-    X : (N, D) array, or what `knn` returns
-        Repeated rows count once. After thinning, a kept row counts for all that it replaces.
-    method
+    method : {"mle", "fit", "bayes"}
         ``"mle"`` is (N − 1) / Σ log μ. ``"fit"`` is the slope of the line through the origin of
         −log(1 − i/N) on the sorted log μ. ``"bayes"`` is the posterior mean.
-    discard
+    discard : float
         The share of largest ratios that ``"fit"`` leaves out.
-    prior
+    prior : (float, float)
         The shape and rate of the Gamma prior of ``"bayes"``.
-    metric, ..., checkpoint
-        How neighbours are found: see `knn`.
+
+    Returns
+    -------
+    TwoNNResult
+        The dimension ``d`` and its ``interval``.
+
+    See Also
+    --------
+    gride : The dimension at larger scales, above the noise.
+
+    References
+    ----------
+    Facco, d'Errico, Rodriguez and Laio (2017). Estimating the intrinsic dimension of datasets by a
+    minimal neighborhood information. Scientific Reports 7:12140. doi:10.1038/s41598-017-11873-y
 
     Examples
     --------
-    >>> from gpuid.datasets import manifold
-    >>> round(twonn(manifold("sphere", 2000, d=3)).d)
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> round(gpuid.twonn(X).d)
     3
     """
     check_choice("method", method, METHODS)

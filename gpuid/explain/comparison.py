@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._validation import checked_weights, known_values
 from gpuid.backend import to_host
@@ -38,11 +39,23 @@ class Comparison:
         because frames and voxels are not independent.
     n_missing : int
         Rows left out, for having no value or no region.
-    edges, counts
+    edges, counts : array or None
         For a number, its histogram: the edges of the bins, and a row of counts for each row of the
         table. Far outliers lie beyond the edges.
     is_biased : bool
         Whether the rows are those of a biased run without weights: see `as_sampled`.
+    name : str
+        The variable's name.
+    categorical : bool
+        Whether its values were taken as categories.
+    n_regions : int
+        The number of regions.
+
+    Examples
+    --------
+    >>> compared = gpuid.compare_regions([0, 0, 1, 1], [0.5, 1.5, 4.5, 5.5], "rmsd")
+    >>> compared.table["mean"].tolist()
+    [1.0, 5.0]
     """
 
     name: str
@@ -79,6 +92,7 @@ class Comparison:
         return f"{text}; medians " + ", ".join(f"{value:.3g} in region {k}" for k, value in medians)
 
 
+@shared_parameters
 def compare_regions(
     regions: Regions,
     values: ArrayLike,
@@ -92,17 +106,29 @@ def compare_regions(
 
     Parameters
     ----------
-    regions
-        A result of `hidalgo`, or labels such as ``result.assigned()``. Label -1 is left out.
     values : (N,)
         Numbers or categories, in the order of the rows. Missing values are left out.
-    categorical
+    categorical : bool, optional
         By default text is categorical, and so are whole numbers with at most 12 values.
-    period
-        Of an angle. Each region's values are then counted within half a period of their circular
-        mean, so its quantiles may run past the ends of the circle.
-    weights : (N,)
-        Of the rows, as for a biased run. Rows of weight 0 are left out.
+    period : float, optional
+        The period of an angle. Each region's values are then counted within half a period of their
+        circular mean, so its quantiles may run past the ends of the circle.
+    weights : (N,), optional
+        The weight of each row, as for a biased run. Rows of weight 0 are left out.
+    name : str, optional
+        What to call the variable in summaries and plots.
+
+    Returns
+    -------
+    Comparison
+        A ``table`` of the variable by region, and the size of the ``effect``.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> round(gpuid.compare_regions(result, truth, "cloud").effect, 1)
+    1.0
     """
     if period is not None and not 0 < period < np.inf:
         raise ValueError(f"period must be positive and finite, got {period}")

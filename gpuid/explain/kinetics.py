@@ -20,21 +20,34 @@ class Kinetics:
 
     Attributes
     ----------
-    labels : one array for each trajectory, without flicker, as deeptime and PyEMMA take them
-    min_dwell : (K,) the frames that a stay in each region must last to count as a visit
-    metastable
-        (K,) whether the runs stay in a region long enough to time its visits. Most of its frames
-        must outlast flicker, and being in it must have an autocorrelation of 0.5 or more from one
-        frame to the next. Others have no ``mean_dwell``. With a given ``min_dwell``, all count.
-    n_changes : how often the labels changed, flicker included
-    populations : (T, K) each region's share of each trajectory, by the labels as they were given
-    counts : (K, K) the pairs of frames, ``lag`` apart, that go from a row's region to a column's
-    visits
-        Columns with one row for each visit: its trajectory, region, first row in that trajectory,
-        frames, duration, and whether it is complete, which the first and last of a run are not.
-    n_exits, mean_dwell, dwell_interval : (K,), (K,), (K, 2)
-        The mean is all the time in a region over the exits from it, so visits that the end of a
-        run cuts short do not bias it. The 95% interval takes exits to be a Poisson process.
+    labels : list of arrays
+        The labels of each trajectory without flicker, as deeptime and PyEMMA take them.
+    min_dwell : (K,)
+        The frames that a stay in each region must last to count as a visit.
+    metastable : (K,) bool
+        Whether the runs stay in a region long enough to time its visits. Most of its frames must
+        outlast flicker, and being in it must have an autocorrelation of 0.5 or more from one frame
+        to the next. Others have no ``mean_dwell``. With a given ``min_dwell``, all count.
+    n_changes : int
+        How often the labels changed, flicker included.
+    populations : (T, K)
+        Each region's share of each trajectory, by the labels as they were given.
+    counts : (K, K)
+        The pairs of frames, ``lag`` apart, that go from a row's region to a column's.
+    visits : dict of columns
+        One row for each visit: its trajectory, region, first row in that trajectory, frames,
+        duration, and whether it is complete, which the first and last of a run are not.
+    n_exits, mean_dwell, dwell_interval : (K,), (K,) and (K, 2)
+        The mean is all the time in a region over the exits from it, so visits that the end of a run
+        cuts short do not bias it. The 95% interval takes exits to be a Poisson process.
+    lag, timestep, time_unit
+        As they were given.
+
+    Examples
+    --------
+    >>> kinetics = gpuid.region_kinetics(([0] * 30 + [1] * 10) * 5 + [0], min_dwell=1)
+    >>> kinetics.n_exits.tolist(), kinetics.mean_dwell.round().tolist()
+    ([5, 5], [30.0, 10.0])
     """
 
     labels: list[np.ndarray]
@@ -203,17 +216,22 @@ def region_kinetics(
 
     Parameters
     ----------
-    regions
+    regions : HidalgoResult or (N,) array of int
         A result of `hidalgo`, or one label for each frame.
-    trajectory_lengths
+    trajectory_lengths : sequence of int, optional
         The frames in each trajectory. No transition is counted from one to the next.
-    lag
+    lag : int
         The frames between the two ends of a counted transition.
-    min_dwell
+    min_dwell : int, optional
         A stay of fewer frames is flicker, and counts as part of the visit before it. By default it
         is chosen for each region from the lengths of its stays; 1 keeps them all.
-    timestep, time_unit
+    timestep, time_unit : float and str
         The time between frames, and what it is measured in.
+
+    Returns
+    -------
+    Kinetics
+        The ``populations``, the ``mean_dwell`` times and the transition ``counts``.
 
     Examples
     --------

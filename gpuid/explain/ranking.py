@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._validation import as_rows, row_pieces
 from gpuid.backend import Array, backend_of, to_host
@@ -39,6 +40,14 @@ class FeatureRanking:
         A region's mean minus that of the rest, in standard deviations of the whole.
     deviation, whole_sd : (K, D) and (D,)
         A region's mean minus that of the whole in the same unit, and that unit.
+    names : tuple of str
+        The features' names.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> int(gpuid.rank_features(truth, X).order[0])  # the clouds lie apart along column 0
+    0
     """
 
     names: tuple[str, ...]
@@ -82,6 +91,7 @@ class FeatureRanking:
         return np.flatnonzero(~np.isnan(self.mean[:, 0])).tolist()
 
 
+@shared_parameters
 def rank_features(
     regions: Regions, X: Data, names: Sequence[str] | None = None, *, period: Period = None
 ) -> FeatureRanking:
@@ -89,14 +99,25 @@ def rank_features(
 
     Parameters
     ----------
-    regions
-        A result of `hidalgo`, or labels such as ``result.assigned()``. Label -1 is left out.
     X : (N, D)
         The features that were segmented, or any others of the same rows.
-    names
-        Of the columns. A data frame has its own.
-    period
+    names : sequence of str, optional
+        The names of the columns. A data frame has its own.
+    period : float or (D,) sequence, optional
         As in `knn`. By default that of the result, if X has as many columns as its data.
+
+    Returns
+    -------
+    FeatureRanking
+        Each feature's ``effect``, and its mean and spread in each region.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ranking = gpuid.rank_features(result, X, names=list("abcdef"))
+    >>> ranking.names[ranking.effect.argmin()]  # the only axis that both clouds share
+    'b'
     """
     labels, K = labels_of(regions)
     names = getattr(X, "columns", None) if names is None else names

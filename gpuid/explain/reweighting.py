@@ -18,9 +18,18 @@ class Reweighting:
 
     Attributes
     ----------
-    weights : (N,) with mean 1, or None for a biased run whose weights were not given
-    temperature : in kelvin, if it was given
-    are_frames : whether the rows are in time order
+    weights : (N,) or None
+        The weights, with mean 1. None for a biased run whose weights were not given.
+    temperature : float or None
+        In kelvin, if it was given.
+    are_frames : bool
+        Whether the rows are in time order.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> round(gpuid.analyze(X, weights=1 + truth).reweighting.effective_size)
+    891
     """
 
     weights: np.ndarray | None

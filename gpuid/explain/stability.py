@@ -54,6 +54,13 @@ class Stability:
         ``agreement`` of its labels with the main run's, and each region's ``d``, ``d_error``
         and ``share``. Regions match if they share half of their rows, and
         ``other_d`` holds the d of those that match none.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> checked = gpuid.analyze(X, stability=True).stability
+    >>> bool(checked.agreement > 0.9)
+    True
     """
 
     main: Rerun

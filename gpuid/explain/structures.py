@@ -28,11 +28,22 @@ class StructureMaps:
 
     Attributes
     ----------
-    atoms, names : (n,) their indices in the topology, and their names
-    contacts : (K, n, n) the share of frames in which two atoms are within ``cutoff`` nm
-    rmsf : (K, n) each atom's root-mean-square distance from its mean position, in nm
-    rows : by region, the rows that were sampled
-    typical_rows : by region, the one of these whose shape is nearest to all the others'
+    atoms, names : (n,)
+        Their indices in the topology, and their names.
+    contacts, cutoff : (K, n, n) and float
+        The share of frames in which two atoms are within ``cutoff`` nm.
+    rmsf : (K, n)
+        Each atom's root-mean-square distance from its mean position, in nm.
+    rows : dict
+        By region, the rows that were sampled.
+    typical_rows : dict
+        By region, the one of these whose shape is nearest to all the others'.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> gpuid.analyze(frames, K=2).maps.contacts.shape
+    (2, 8, 8)
     """
 
     atoms: np.ndarray

@@ -32,14 +32,30 @@ class Features:
     Attributes
     ----------
     X : (N, D) array
-    columns : the name of each feature
-    rows : columns of length N that say what each row is, such as its frame and time
-    search : keywords for the neighbour search, such as the metric
-    notes : what was read, and what was left out
-    kept : which of the input's rows X holds, as booleans over all of them; None if it holds all
-    typed : columns of ``rows`` as the file spells them, for the table of points
-    periods : of the variables that are angles but no features
-    recipe : what `gpuid.predict` needs to give new rows the same features
+        One row for each point.
+    columns : tuple of str
+        The name of each feature.
+    rows : dict of columns
+        What each row is, such as its frame and time.
+    search : dict
+        Keywords for the neighbour search, such as the metric.
+    notes : tuple of str
+        What was read, and what was left out.
+    kept : array of bool, or None
+        Which of the input's rows X holds. None if it holds all.
+    typed : mapping
+        Columns of ``rows`` as the file spells them, for the table of points.
+    periods : mapping
+        The periods of the variables that are angles but no features.
+    recipe : Recipe
+        What `gpuid.predict` needs to give new rows the same features.
+
+    Examples
+    --------
+    >>> table = gpuid.io.read_table("data.csv")
+    >>> result = gpuid.hidalgo(table.X, **table.search)
+    >>> len(result.labels) == len(table.rows["risk"])
+    True
     """
 
     X: np.ndarray

@@ -37,6 +37,13 @@ class NeighborGraph:
         The columns of the data, unless the distances were precomputed.
     recall : float or None
         For an approximate search, the share of true neighbours found in a sample of rows.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> graph = gpuid.knn(X, 20)
+    >>> graph.indices.shape, round(gpuid.twonn(graph).d)
+    ((2000, 20), 3)
     """
 
     indices: Array

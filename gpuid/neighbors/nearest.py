@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import note
 from gpuid._storage import PathLike
 from gpuid._validation import check_integer
@@ -23,6 +24,7 @@ from gpuid.neighbors.time_spacing import choose_window
 from gpuid.neighbors.window import Window
 
 
+@shared_parameters
 @on_gpu_of_input
 def knn(
     X: Data,
@@ -44,38 +46,8 @@ def knn(
 
     Parameters
     ----------
-    X : (N, D) array
-        NumPy (memory-mapped too), CuPy, torch, JAX or Dask, a data frame or a sparse matrix; or a
-        list of arrays, one for each trajectory. It is never changed.
     k : int
-        Neighbours for each row, not counting itself.
-    metric : str
-        "euclidean" (the default), "periodic", or "cosine" or "correlation", which give chord
-        distances, sqrt(2 - 2 similarity). With "precomputed", ``X`` is an (N, N) matrix, a sparse
-        graph, or a tuple ``(indices, distances)``. "precomputed_squared" takes the same forms with
-        squared distances, or with 1 - cosine.
-    period : float or (D,) sequence
-        For "periodic". None, 0 or infinity marks a column that is not periodic.
-    exclude_window : int or "auto"
-        Leave out neighbours within this many rows of the same trajectory. By default `knn` leaves
-        out none, and estimators choose as with "auto" if the rows prove to be frames.
-    trajectory_lengths : sequence of int
-        The rows of each trajectory, if ``X`` joins several.
-    positions : (N, axes) integers
-        Measure the window on these instead of row numbers, as for the voxels of a scan: a pair is
-        left out if it is within the window on every axis.
-    representatives : (N,) row numbers
-        For each row, the row that estimators fit in its place, and whose result it gets. `knn`
-        itself searches all rows, and its graph passes these on.
-    engine : {"auto", "builtin", "faiss", "approximate"}
-        All but the last give the same result. "approximate" reports its ``recall``.
-    device : {"auto", "cpu", "cuda"}
-    client : dask.distributed.Client
-        Shard the search over its workers.
-    progress : bool
-        By default a bar shows on long work in a terminal or notebook.
-    checkpoint : path
-        Save progress here, and resume from it.
+        The number of neighbours for each row, not counting itself.
 
     Returns
     -------
@@ -84,7 +56,7 @@ def knn(
 
     Examples
     --------
-    >>> knn([[0.0], [1.0], [3.0]], 2).indices.tolist()
+    >>> gpuid.knn([[0.0], [1.0], [3.0]], 2).indices.tolist()
     [[1, 2], [0, 2], [1, 0]]
     """
     k = check_integer("k", k, 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid.backend import to_host
 from gpuid.io import VoxelFeatures
@@ -22,8 +23,25 @@ _MOSAIC_COLUMNS, _MOSAIC_SLICES = 6, 18
 _NO_DATA = 0.75  # the grey of a surface outside the mask
 
 
+@shared_parameters
 def mosaic(result: HidalgoResult, voxels: VoxelFeatures, ax: Axes | None = None) -> Axes:
-    """Axial slices from bottom to top, with the regions over the mean image."""
+    """Axial slices from bottom to top, with the regions over the mean image.
+
+    Parameters
+    ----------
+    voxels : VoxelFeatures
+        The voxels that were analysed.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> ax = gpuid.plots.mosaic(gpuid.analyze(voxels, K=2).result, voxels)
+    """
     if not isinstance(voxels.space, Grid):
         raise ValueError("a mosaic shows volumes: use plots.cortex for surfaces")
     brightest = np.percentile(voxels.mean[voxels.mask], 98)
@@ -37,8 +55,25 @@ def mosaic(result: HidalgoResult, voxels: VoxelFeatures, ax: Axes | None = None)
     return ax
 
 
+@shared_parameters
 def cortex(result: HidalgoResult, vertices: VoxelFeatures, ax: Axes | None = None) -> Axes:
-    """The regions on each hemisphere's mesh, from the side and from the middle."""
+    """The regions on each hemisphere's mesh, from the side and from the middle.
+
+    Parameters
+    ----------
+    vertices : VoxelFeatures
+        The vertices that were analysed, read with a ``mesh``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> vertices = gpuid.io.read_bold("hemi-L_bold.func.gii", mesh="hemi-L.surf.gii")
+    >>> ax = gpuid.plots.cortex(gpuid.analyze(vertices, K=2).result, vertices)
+    """
     pixels = np.full((vertices.mask.size, 3), _NO_DATA)
     pixels[vertices.mask.ravel()] = colours(result.K)[to_host(result.labels), :3]
     ax = _views(axes(ax), vertices.space, vertices.meshes, pixels)
@@ -46,6 +81,7 @@ def cortex(result: HidalgoResult, vertices: VoxelFeatures, ax: Axes | None = Non
     return ax
 
 
+@shared_parameters
 def brain_map(
     values: np.ndarray,
     space: Space,
@@ -53,7 +89,28 @@ def brain_map(
     label: str = "local dimension",
     ax: Axes | None = None,
 ) -> Axes:
-    """A map in the shape of ``space``, NaN where it has no value, in slices or on the meshes."""
+    """Any map of the brain, in slices or on the meshes.
+
+    Parameters
+    ----------
+    values : array
+        The map, in the shape of one volume, with NaN where it has no value.
+    space, meshes
+        Those of the `VoxelFeatures`.
+    label : str
+        The text of the colour bar.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> values = gpuid.analyze(voxels, K=2).local_dimension_map()
+    >>> ax = gpuid.plots.brain_map(values, voxels.space, voxels.meshes)
+    """
     ax, known = axes(ax), np.isfinite(values)
     scale = require("matplotlib.cm", "plots").ScalarMappable(cmap="viridis")
     scale.set_clim(*np.percentile(values[known], [1, 99]))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid.backend import to_host
 from gpuid.dimension import DimensionComparison, ScaleResult, TwoNNResult
@@ -20,8 +21,25 @@ _MOST_POINTS = 2000
 _MOST_NAMES = 40
 
 
+@shared_parameters
 def twonn_fit(result: TwoNNResult, ax: Axes | None = None) -> Axes:
-    """The ratios' empirical distribution, which is a line of slope d if one dimension fits."""
+    """The ratios' empirical distribution, which is a line of slope d if one dimension fits.
+
+    Parameters
+    ----------
+    result : TwoNNResult
+        What `twonn` returned.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> ax = gpuid.plots.twonn_fit(gpuid.twonn(X))
+    """
     ax = axes(ax)
     x, y = map(to_host, fit_coordinates(result.log_mu))
     # Even steps along y keep every point of the sparse tail.
@@ -35,8 +53,25 @@ def twonn_fit(result: TwoNNResult, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@shared_parameters
 def scales(*results: ScaleResult, ax: Axes | None = None) -> Axes:
-    """Dimension against scale, for results of `decimation` and `gride`."""
+    """Dimension against scale.
+
+    Parameters
+    ----------
+    *results : ScaleResult
+        What `decimation` or `gride` returned. Each gets a curve.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> ax = gpuid.plots.scales(gpuid.gride(X), gpuid.decimation(X))
+    """
     ax = axes(ax)
     for result, colour in zip(results, colours(len(results)), strict=True):
         ax.fill_between(result.scale, *result.interval.T, color=colour, alpha=0.2, linewidth=0)
@@ -48,11 +83,23 @@ def scales(*results: ScaleResult, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@shared_parameters
 def radius_curves(result: HidalgoResult, ax: Axes | None = None) -> Axes:
     """Each region's dimension against radius. Curves that coincide differ only in density.
 
     A diamond marks ``d`` at the typical distance to a nearest neighbour, and a dashed line marks
     the plateau.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.radius_curves(result)
     """
     if result.radius_curves is None:
         raise ValueError("this result is from gpuid 0.1, which kept no curves: run hidalgo again")
@@ -74,8 +121,25 @@ def radius_curves(result: HidalgoResult, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@shared_parameters
 def dimension_profile(result: DimensionComparison, ax: Axes | None = None) -> Axes:
-    """Each group's d and plateau, with 95% intervals. A line joins sets, such as layers."""
+    """Each group's d and plateau, with 95% intervals. A line joins sets, such as layers.
+
+    Parameters
+    ----------
+    result : DimensionComparison
+        What `compare_dimensions` returned.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> ax = gpuid.plots.dimension_profile(gpuid.compare_dimensions(X, truth))
+    """
     ax, places = axes(ax), np.arange(len(result.groups))
     line = "" if result.common_radius else "-"
     series = [("d", f"o{line}", 0.0, result.d, result.d_interval)]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid.explain.comparison import Comparison
 from gpuid.explain.ranking import FeatureRanking
@@ -19,8 +20,26 @@ _MOST_CATEGORIES = 8
 _MOST_FEATURES = 12
 
 
+@shared_parameters
 def comparison(compared: Comparison, ax: Axes | None = None) -> Axes:
-    """A result of `compare_regions`: a histogram for each region, or stacked shares."""
+    """A variable by region: a histogram for each, or the stacked shares of its categories.
+
+    Parameters
+    ----------
+    compared : Comparison
+        What `compare_regions` returned.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.comparison(gpuid.compare_regions(result, X[:, 0], "x"))
+    """
     ax, present = axes(ax), np.unique(compared.table["region"])
     if compared.edges is None or compared.counts is None:
         _stacked_shares(ax, compared, present)
@@ -37,8 +56,26 @@ def comparison(compared: Comparison, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@shared_parameters
 def ranking(ranked: FeatureRanking, ax: Axes | None = None) -> Axes:
-    """A result of `rank_features`: each region's mean and spread in the 12 leading features."""
+    """Each region's mean and spread in the 12 features that differ most.
+
+    Parameters
+    ----------
+    ranked : FeatureRanking
+        What `rank_features` returned.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.ranking(gpuid.rank_features(result, X))
+    """
     ax, best = axes(ax), ranked.order[:_MOST_FEATURES]
     present = np.flatnonzero(~np.isnan(ranked.mean[:, 0]))
     shades = colours(len(ranked.mean))[present]
@@ -56,8 +93,25 @@ def ranking(ranked: FeatureRanking, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@shared_parameters
 def stability(checked: Stability, ax: Axes | None = None) -> Axes:
-    """``Analysis.stability``: each region's d in each rerun, and how many labels stay."""
+    """Each region's dimension in each rerun, and how many labels stay.
+
+    Parameters
+    ----------
+    checked : Stability
+        The ``stability`` of an analysis that was run with ``stability=True``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> ax = gpuid.plots.stability(gpuid.analyze(X, stability=True).stability)
+    """
     ax, runs = axes(ax), (checked.main, *checked.reruns)
     present = np.flatnonzero(np.isfinite(checked.main.d))
     shades = colours(len(checked.main.d))[present]

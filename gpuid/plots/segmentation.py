@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._validation import as_rows, check_choice
 from gpuid.backend import backend_of, to_host
 from gpuid.dimension.pca import principal_plane
@@ -30,10 +31,28 @@ def _draws(result: HidalgoResult, parameter: Literal["d", "p"]) -> np.ndarray:
     return np.where(result.empty[:, None, None], np.nan, trace)
 
 
+@shared_parameters
 def posteriors(
     result: HidalgoResult, parameter: Literal["d", "p"] = "d", ax: Axes | None = None
 ) -> Axes:
-    """Each region's draws of its dimension ``"d"`` or its share ``"p"``, scaled to one height."""
+    """Each region's draws of its dimension or its share, scaled to one height.
+
+    Parameters
+    ----------
+    parameter : {"d", "p"}
+        Whether to draw the dimensions or the shares.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.posteriors(result)
+    """
     ax = axes(ax)
     for draws, colour in zip(_draws(result, parameter), colours(result.K), strict=True):
         if np.isfinite(draws).any():
@@ -45,10 +64,28 @@ def posteriors(
     return ax
 
 
+@shared_parameters
 def traces(
     result: HidalgoResult, parameter: Literal["d", "p"] = "d", ax: Axes | None = None
 ) -> Axes:
-    """Every chain's draws. Chains that agree lie on top of each other."""
+    """Every chain's draws. Chains that agree lie on top of each other.
+
+    Parameters
+    ----------
+    parameter : {"d", "p"}
+        Whether to draw the dimensions or the shares.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.traces(result, "p")
+    """
     ax = axes(ax)
     for draws, colour in zip(_draws(result, parameter), colours(result.K), strict=True):
         shown = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_DRAWS))
@@ -58,13 +95,30 @@ def traces(
     return ax
 
 
+@shared_parameters
 def regions(
     result: HidalgoResult, X: Data, names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Up to 10,000 of the points, coloured by region.
 
-    ``X`` is the data or any embedding of it, and ``names`` names its columns. Two columns are drawn
-    as they are, and more as their first two principal components.
+    Parameters
+    ----------
+    X : (N, D) array
+        The data, or any embedding of it. Two columns are drawn as they are, and more as their first
+        two principal components.
+    names : sequence of str, optional
+        The names of its columns.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.regions(result, X)
     """
     ax = axes(ax)
     names = getattr(X, "columns", None) if names is None else names
@@ -93,6 +147,7 @@ def regions(
     return ax
 
 
+@shared_parameters
 def regions_over(
     result: HidalgoResult,
     x: ArrayLike,
@@ -100,7 +155,26 @@ def regions_over(
     names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Up to 10,000 of the points over two variables, coloured by region."""
+    """Up to 10,000 of the points over two variables, coloured by region.
+
+    Parameters
+    ----------
+    x, y : (N,) array
+        The value of each variable at each row.
+    names : sequence of str, optional
+        The names of the two variables.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> ax = gpuid.plots.regions_over(result, X[:, 0], X[:, 2], names=("x", "z"))
+    """
     names = names or [str(getattr(x, "name", "x")), str(getattr(y, "name", "y"))]
     if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
         raise ValueError(f"x and y must be 1-D and alike, got {np.shape(x)} and {np.shape(y)}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid.explain.structures import StructureMaps
 from gpuid.plots.style import axes, colours, legend, plain
 
@@ -26,10 +27,24 @@ def _name_atoms(axis: Axis, maps: StructureMaps, rotation: int = 0) -> None:
     axis.set_ticks(places, [plain(names[i]) for i in places], fontsize="small", rotation=rotation)
 
 
+@shared_parameters
 def contact_maps(maps: StructureMaps, ax: Axes | None = None) -> Axes:
-    """A contact map for each region, and with two regions their difference, in place of ``ax``.
+    """A contact map for each region, and with two regions their difference.
 
-    Returns the first map's axes.
+    Parameters
+    ----------
+    maps : StructureMaps
+        The ``maps`` of a `FrameAnalysis`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those of the first map. The maps take the place of ``ax``.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> ax = gpuid.plots.contact_maps(gpuid.analyze(frames, K=2).maps)
     """
     ax = axes(ax)
     panels = [
@@ -61,8 +76,25 @@ def contact_maps(maps: StructureMaps, ax: Axes | None = None) -> Axes:
     return made[0]
 
 
+@shared_parameters
 def fluctuations(maps: StructureMaps, ax: Axes | None = None) -> Axes:
-    """How far each residue moves within each region, after superposition."""
+    """How far each residue moves within each region, after superposition.
+
+    Parameters
+    ----------
+    maps : StructureMaps
+        The ``maps`` of a `FrameAnalysis`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> ax = gpuid.plots.fluctuations(gpuid.analyze(frames, K=2).maps)
+    """
     ax, shown = axes(ax), list(maps.rows)
     shades, marker = colours(len(maps.rmsf)), "." if len(maps.names) <= _MOST_MARKERS else ""
     for k in shown:

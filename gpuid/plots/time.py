@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._validation import known_values
 from gpuid.backend import to_host
 from gpuid.explain.kinetics import Kinetics
@@ -30,8 +31,26 @@ def _time_axis(time: np.ndarray, unit: str) -> tuple[np.ndarray, str]:
     return time, {"frames": "frame", UNKNOWN_UNIT: "time"}.get(unit) or f"time ({plain(unit)})"
 
 
+@shared_parameters
 def timeline(result: HidalgoResult, frames: Features, ax: Axes | None = None) -> Axes:
-    """One band for each trajectory, whose height is split among the regions visited at a time."""
+    """One band for each trajectory, whose height is split among the regions visited at a time.
+
+    Parameters
+    ----------
+    frames : Features
+        The frames that were analysed.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> analysis = gpuid.analyze(frames, K=2)
+    >>> ax = gpuid.plots.timeline(analysis.result, frames)
+    """
     ax, clock = axes(ax), Clock.of(frames)
     time, label = _time_axis(clock.time, clock.unit)
     step = float(np.median(np.abs(np.diff(time)))) or 1.0
@@ -62,6 +81,7 @@ def timeline(result: HidalgoResult, frames: Features, ax: Axes | None = None) ->
     return ax
 
 
+@shared_parameters
 def time_series(
     result: HidalgoResult,
     frames: Features,
@@ -71,7 +91,25 @@ def time_series(
 ) -> Axes:
     """A variable against time, coloured by region. Trajectories follow each other.
 
-    ``variable`` is the name of a feature or of a column of ``frames.rows``, or a value per frame.
+    Parameters
+    ----------
+    frames : Features
+        The frames that were analysed.
+    variable : str or (N,) array
+        The name of a feature or of a column of ``frames.rows``, or a value for each frame.
+    name : str, optional
+        The label of the axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> analysis = gpuid.analyze(frames, K=2)
+    >>> ax = gpuid.plots.time_series(analysis.result, frames, frames.columns[0])
     """
     ax, clock = axes(ax), Clock.of(frames)
     if isinstance(variable, str):
@@ -95,8 +133,25 @@ def time_series(
     return ax
 
 
+@shared_parameters
 def dwell_times(kinetics: Kinetics, ax: Axes | None = None) -> Axes:
-    """The share of each region's visits that outlast a time. One rate gives a straight line."""
+    """The share of each region's visits that outlast a time. One rate gives a straight line.
+
+    Parameters
+    ----------
+    kinetics : Kinetics
+        What `region_kinetics` returned, or the ``kinetics`` of an analysis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> ax = gpuid.plots.dwell_times(gpuid.analyze(frames, K=2).kinetics)
+    """
     ax, visits = axes(ax), kinetics.visits
     durations, label = _time_axis(visits["duration"], kinetics.time_unit)
     has_exit = np.r_[np.diff(visits["trajectory"]) == 0, False]

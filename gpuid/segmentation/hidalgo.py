@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import progress_bar, recording
 from gpuid._storage import Checkpoint, PathLike
 from gpuid.backend import Device, on_gpu_of_input, select_backend
@@ -29,6 +30,7 @@ from gpuid.segmentation.result import HidalgoResult
 from gpuid.segmentation.sampling import resume, run_chains, start_chains
 
 
+@shared_parameters
 def hidalgo(
     X: Data,
     K: Count = "auto",
@@ -57,44 +59,34 @@ def hidalgo(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> HidalgoResult:
-    """Split the rows of X into K regions of different intrinsic dimension.
+    """Split the rows of X into regions of different intrinsic dimension.
 
-    Parameters
+    Repeated rows count once, and closely spaced frames of a trajectory are thinned. Every row still
+    gets a label.
+
+    Returns
+    -------
+    HidalgoResult
+        Each region's dimension and share, each row's region, and a verdict on each two regions.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If independent runs, or the chains, do not agree.
+
+    See Also
+    --------
+    analyze : The same, with comparisons, figures and a report.
+    compare_dimensions : For groups that are known already.
+    local_dimension : For a dimension that varies smoothly.
+
+    References
     ----------
-    X : (N, D) array or data frame, or what `knn` returns
-        NumPy, CuPy, torch, JAX or Dask. It is never changed. Repeated rows count once.
-    K : int from 1 to 32, or "auto"
-        The number of regions. ``"auto"`` keeps as many as have clearly different dimensions.
-    model : "potts" or "published"
-        The default finds regions of any size. ``"published"`` is the exact posterior of Allegra
-        et al. (2020), which pulls its regions toward equal sizes.
-    q, zeta : int from 1 to 20, and float in [0.5, 1)
-        Each point's label is coupled to those of its q nearest neighbours, with strength
-        log(zeta / (1 - zeta)). The defaults are 6 and 0.615, or 3 and 0.8 in the published model.
-        If neither is given, clouds that run through each other are sampled at zeta = 0.57.
-    metric, period, exclude_window, trajectory_lengths, positions, representatives, engine
-        How neighbours are found: see `knn`.
-    n_chains : int
-        Chains run four at a time, so four cost the same as one.
-    n_warmup, n_draws : int, optional
-        Sweeps to discard, and to keep, in each chain. By default the run goes on, up to a limit,
-        until the chains agree.
-    seed : int or None
-        None picks one, and records it in the result's ``settings``.
-    d_prior, p_prior : (shape, rate) and float, optional
-        The Gamma prior on each d, and the symmetric Dirichlet prior on p. The published model's
-        defaults are (1, 1) and 1, and there a small ``p_prior`` gives a sparse mixture.
-    d_max, d_max_mass : float, optional
-        Published model only: cut the prior on d at ``d_max``, and put this probability on it.
-    zeta_prior : (a, b), optional
-        Published model only: sample zeta, under this Beta prior kept to [0.5, 1).
-    device : "auto", "cpu" or "cuda"
-    client : dask.distributed.Client, optional
-        Shards the search, and spreads groups of four chains over the workers.
-    progress : bool, optional
-        By default a bar shows on long work, in a terminal or a notebook.
-    checkpoint : path, optional
-        Save the run's state here as it goes, and resume from it if it exists.
+    Allegra, Facco, Denti, Laio and Mira (2020). Data segmentation based on the local intrinsic
+    dimension. Scientific Reports 10:16449. doi:10.1038/s41598-020-72222-0
+
+    Facco, d'Errico, Rodriguez and Laio (2017). Estimating the intrinsic dimension of datasets by a
+    minimal neighborhood information. Scientific Reports 7:12140. doi:10.1038/s41598-017-11873-y
 
     Examples
     --------

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import progress_bar
 from gpuid._storage import PathLike
 from gpuid._validation import check_integer
@@ -34,10 +35,27 @@ _TOLERANCE = 0.05
 
 @dataclass(frozen=True)
 class HomogeneityResult:
-    """``spread`` is the standard deviation of 1/d over the points, as a share of its mean.
+    """How much the local dimension varies, as `one_dimension_test` returns it.
 
-    A small ``p_value`` says that it exceeds ``tolerance``. With ``only_density`` it does exceed
-    it, but `hidalgo` finds one region, so density or width may be the cause: ``p_value`` is NaN.
+    Attributes
+    ----------
+    spread : float
+        The standard deviation of 1/d over the points, as a share of its mean.
+    p_value : float
+        Small if ``spread`` exceeds ``tolerance``. A large one does not show that one dimension
+        fits.
+    tolerance : float
+        As it was given.
+    only_density : bool
+        Whether ``spread`` exceeds the tolerance although `hidalgo` finds one region. Density or
+        width may then be the cause, and ``p_value`` is NaN.
+
+    Examples
+    --------
+    >>> X = gpuid.datasets.manifold("sphere", 2000, d=3)
+    >>> test = gpuid.one_dimension_test(X)
+    >>> bool(test.spread < test.tolerance)
+    True
     """
 
     spread: float
@@ -61,6 +79,7 @@ class HomogeneityResult:
         )
 
 
+@shared_parameters
 @on_gpu_of_input
 def one_dimension_test(
     X: Data,
@@ -81,11 +100,33 @@ def one_dimension_test(
 ) -> HomogeneityResult:
     """Test whether the local dimension varies by more than ``tolerance``.
 
-    A point's inner and outer ``n_neighbors`` give two estimates of 1/d, which are independent
-    if all points share one d. Their covariance over the points is the variance of 1/d. Edges and
-    changes of density move the local dimension a little, so without a tolerance any large sample
-    would fail. A variation counts only if `hidalgo` finds several regions, since density alone
-    can cause it. See `knn` for the other keywords.
+    A point's inner and outer neighbours give two estimates of 1/d, which are independent if all
+    points share one d. Their covariance over the points is the variance of 1/d. A variation counts
+    only if `hidalgo` finds several regions, since density alone can cause it.
+
+    Parameters
+    ----------
+    tolerance : float
+        The variation to allow, as a share of the mean of 1/d. Edges and changes of density move the
+        local dimension a little, so without a tolerance any large sample would fail.
+    n_neighbors : int
+        How many neighbours each point reads.
+
+    Returns
+    -------
+    HomogeneityResult
+        The ``spread`` of the local dimension, and a ``p_value``.
+
+    References
+    ----------
+    Levina and Bickel (2004). Maximum likelihood estimation of intrinsic dimension. Advances in
+    Neural Information Processing Systems 17.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> bool(gpuid.one_dimension_test(X).p_value < 0.01)
+    True
     """
     if not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be at least 0, got {tolerance}")

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HidalgoResult:
-    """Regions of different intrinsic dimension. They are in order of rising dimension.
+    """Regions of different intrinsic dimension, as `hidalgo` returns them.
+
+    The K regions are in order of rising dimension. A result that an earlier version saved has None
+    for the fields that it lacked.
 
     Attributes
     ----------
@@ -73,10 +76,20 @@ class HidalgoResult:
         How far a new row may lie from a region's fitted rows before it counts as outside the data.
     n_repeats : int
         Rows that repeat another, and share its label.
-    model, settings
-        The model's name, and every setting as it was resolved.
-
     A result that an earlier version saved has None for the fields that it lacked.
+    model : str
+        The model's name.
+    settings : dict
+        Every setting, as it was resolved.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> result.sizes.tolist(), round(result.d[0])
+    ([600, 400], 2)
+    >>> result.pairs["verdict"].tolist()
+    ['different']
     """
 
     model: str
@@ -119,7 +132,18 @@ class HidalgoResult:
 
     @on_gpu_of_input
     def assigned(self, threshold: float = 0.8) -> Array:
-        """The labels, with -1 where the best has a probability under ``threshold``."""
+        """The labels of the rows whose region is fairly certain.
+
+        Parameters
+        ----------
+        threshold : float
+            The least probability that a row's best region must have.
+
+        Returns
+        -------
+        (N,) array of int
+            Each row's region, or -1.
+        """
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold must be a probability, from 0 to 1, got {threshold}")
         sure = self.probabilities.max(axis=1) >= threshold

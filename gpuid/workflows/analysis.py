@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuid import plots
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._messages import recording
 from gpuid.backend import to_host
@@ -44,20 +45,36 @@ _PLATEAU_COLUMNS = ("d_plateau", "d_plateau_low", "d_plateau_high")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """What `analyze` returns.
+    """What `analyze` returns: the regions, and what sets them apart.
 
     Attributes
     ----------
-    result : the segmentation
-    comparisons : each outside variable by region
-    dimensions : for each of those that is categorical, the dimensions of its groups
-    twonn, gride, homogeneity
+    result : HidalgoResult
+        The regions.
+    features : Features
+        The input.
+    comparisons : dict of Comparison
+        Each outside variable by region.
+    dimensions : dict of DimensionComparison
+        For each categorical variable, the dimensions of its groups.
+    twonn, gride, homogeneity : TwoNNResult, ScaleResult and HomogeneityResult
         The whole data set's dimension, from the same search. Very few points have no test.
-    neighbors : the search, which every estimator accepts in place of the data
-    study : the options that only this kind of input has
-    variables, pairs : the values of the compared variables, and the names to plot the regions over
-    stability : the reruns, if they were asked for
-    reweighting : the weights of a biased run, and their effective sample size
+    neighbors
+        The search, which every estimator accepts in place of the data.
+    study : Study
+        The options that only this kind of input has.
+    variables, pairs : dict and tuple
+        The values of the compared variables, and the names to plot the regions over.
+    stability : Stability or None
+        The reruns, if they were asked for.
+    reweighting : Reweighting or None
+        The weights of a biased run, and their effective sample size.
+
+    Examples
+    --------
+    >>> analysis = gpuid.analyze(gpuid.io.read_table("data.csv"), compare="risk")
+    >>> analysis.result.K, len(analysis.to_pandas())
+    (2, 600)
     """
 
     features: Features
@@ -178,6 +195,7 @@ class Analysis:
         """One row per point: what it is, its region and how probable that is, and its local d."""
         return require("pandas", "tables").DataFrame(self._point_columns())
 
+    @shared_parameters
     def write(
         self,
         folder: str | os.PathLike[str],
@@ -185,11 +203,22 @@ class Analysis:
         overwrite: bool = False,
         predictor: bool | None = None,
     ) -> list[Path]:
-        """Write the result, tables, figures and report.html, and return their paths.
+        """Write the result, the tables, the figures and report.html.
 
         They replace an earlier run's all at once, so after any fault the folder is as it was.
-        ``predictor`` says whether to store the fitted rows, which `predict` needs. By default
-        they are stored if they take at most 1 GiB.
+
+        Parameters
+        ----------
+        folder : path
+            Where to write.
+        predictor : bool, optional
+            Whether to store the fitted rows, which `predict` needs. By default they are stored if
+            they take at most 1 GiB.
+
+        Returns
+        -------
+        list of Path
+            The files that were written.
         """
         folder = Path(folder).expanduser()
         with replacing(folder, Analysis.all_outputs(), overwrite) as staging:

@@ -34,9 +34,18 @@ class VoxelStudy(Study):
 
     Attributes
     ----------
-    atlas : a label image, or one for each hemisphere
-    events : a BIDS table of events for each run, with onsets from the file's first volume
-    atlas_map : which map of an atlas that holds several, by its name or its number from 0
+    atlas : path, image or list, optional
+        A label image, or one for each hemisphere.
+    events : path, data frame or list, optional
+        A BIDS table of events for each run, with onsets from the file's first volume.
+    atlas_map : str or int, optional
+        Which map of an atlas that holds several, by its name or its number from 0.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> study = gpuid.workflows.VoxelStudy(atlas="atlas.nii.gz")
+    >>> parcels = gpuid.analyze(voxels, study=study).parcel_table
     """
 
     atlas: Sources | None = None
@@ -60,7 +69,21 @@ class _ReadStudy(VoxelStudy):
 
 
 class VoxelAnalysis(Analysis):
-    """An `Analysis` of fMRI runs."""
+    """An `Analysis` of fMRI runs.
+
+    Attributes
+    ----------
+    features : VoxelFeatures
+        The voxels or vertices.
+    study : VoxelStudy
+        The atlas and the events.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> gpuid.analyze(voxels, K=2).images()["labels"].shape
+    (16, 15, 12)
+    """
 
     features: VoxelFeatures
     study: _ReadStudy

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import note, recording
 from gpuid._storage import PathLike
 from gpuid.io import read_bold
@@ -50,6 +51,7 @@ class _Job:
     overwrite: bool
 
 
+@shared_parameters
 def analyze_group(
     subjects: Sequence[PathLike] | Mapping[str, Sources],
     folder: PathLike,
@@ -68,13 +70,28 @@ def analyze_group(
 
     Parameters
     ----------
-    subjects
+    subjects : sequence of paths, or mapping
         The runs of all subjects, which are sorted by their names, or a mapping from names to runs.
     study, reading, settings
         The atlas and events, and keywords for `read_bold` and for `analyze`. In the first two,
         "{subject}" in a path stands for each subject's name.
-    client
+    client : dask.distributed.Client, optional
         Spread the subjects over these Dask workers, which must see the same files.
+    folder : path
+        Where to write.
+
+    Returns
+    -------
+    GroupAnalysis
+        The group's ``tables`` and maps.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> runs = sorted(Path("fmriprep").glob("sub-*/func/*_bold.nii.gz"))
+    >>> group = gpuid.workflows.analyze_group(runs, "group", K=2)
+    >>> len(group.subjects), len(group.failed)
+    (2, 0)
     """
     folder, study = Path(folder).expanduser().absolute(), study or VoxelStudy()
     reading, settings = dict(reading or {}), {**(settings or {}), "K": K}

@@ -66,12 +66,16 @@ class Subject:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupAnalysis:
-    """What `analyze_group` returns.
+    """What `analyze_group` returns. That function has an example.
 
     Attributes
     ----------
-    subjects : the tables and the local dimension of each subject that was analysed
-    failed : why each of the others was not
+    subjects : mapping
+        By name, the tables and the local dimension of each subject that was analysed.
+    failed : mapping
+        By name, why each of the others was not.
+    notes : tuple of str
+        What was decided for the whole group.
     """
 
     subjects: Mapping[str, Subject]

@@ -24,7 +24,19 @@ if TYPE_CHECKING:
 
 
 class FrameAnalysis(SeriesAnalysis):
-    """An `Analysis` of trajectories. It reads some of their frames again."""
+    """An `Analysis` of trajectories. It reads some of their frames again.
+
+    Attributes
+    ----------
+    features : FrameFeatures
+        The frames.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> sorted(gpuid.analyze(frames, K=2).representatives())
+    [0, 1]
+    """
 
     features: FrameFeatures
     unit = "frames"

@@ -22,7 +22,23 @@ _MOST_SERIES = 4
 
 @dataclass(frozen=True)
 class FrameStudy(Study):
-    """The options of `region_kinetics`, in frames as they were read, after any stride."""
+    """The options of an analysis of frames, for ``study=`` of `analyze`.
+
+    Both count frames as they were read, after any stride.
+
+    Attributes
+    ----------
+    lag : int
+        The frames between the two ends of a counted transition.
+    min_dwell : int, optional
+        The shortest stay that counts as a visit. By default it is chosen for each region.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> gpuid.analyze(frames, study=gpuid.FrameStudy(lag=5)).kinetics.lag
+    5
+    """
 
     lag: int = 1
     min_dwell: int | None = None
@@ -34,7 +50,19 @@ class FrameStudy(Study):
 
 
 class SeriesAnalysis(Analysis):
-    """An `Analysis` of frames in time: trajectories, PLUMED's COLVAR, or a table with a time."""
+    """An `Analysis` of frames in time: trajectories, PLUMED's COLVAR, or a table with a time.
+
+    Attributes
+    ----------
+    study : FrameStudy
+        The options of the kinetics.
+
+    Examples
+    --------
+    >>> analysis = gpuid.analyze(gpuid.io.read_table("COLVAR"))
+    >>> [len(labels) for labels in analysis.labels_by_trajectory()]
+    [600]
+    """
 
     study: FrameStudy
     study_type = FrameStudy

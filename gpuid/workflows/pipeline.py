@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import note, recording
 from gpuid._storage import PathLike
 from gpuid._validation import SparseRows, as_rows, lengths_of
@@ -37,6 +38,7 @@ from gpuid.workflows.variables import Pairs, Variables, checked_pairs, compare_a
 from gpuid.workflows.weights import Bias, Weights, find_reweighting
 
 
+@shared_parameters
 def analyze(
     features: Features | Data,
     K: Count = "auto",
@@ -73,32 +75,48 @@ def analyze(
     progress: bool | None = None,
     checkpoint: PathLike | None = None,
 ) -> Analysis:
-    """Segment what a reader of `gpuid.io` returns, or a plain array, ready to `Analysis.write`.
+    """Find the regions and what sets them apart, ready for `Analysis.write` to make a report.
+
+    The keywords from ``model`` on are those of `hidalgo`. Those that are not None override the
+    reader's ``features.search``.
 
     Parameters
     ----------
-    compare
+    compare : str, sequence or mapping
         Variables to compare the regions by: names from ``features.rows``, or a mapping from names
         to one value per row. Frames that were read with a reference are always compared with it.
         The groups of a categorical variable are also compared with each other in dimension.
-    compare_labels
+    compare_labels : str, sequence or mapping
         The same, for variables whose values are categories however many they are.
-    plot
+    plot : pair of str, or sequence of pairs
         Pairs of names, to draw the regions over: of features, of ``features.rows``, of compared
         variables, or ``"local_dimension"``.
-    stability
+    stability : bool
         Rerun on halves of the data, with strides and with other windows, and say how far d and
         the labels move. Together the reruns cover the rows up to about four times.
-    study
-        The options that only one kind of input has, as a `Study` of `gpuid.workflows`.
-    weights
+    study : Study, optional
+        The options that only one kind of input has: a `FrameStudy`, `VoxelStudy` or `CellStudy`.
+    weights : str or (N,) array, optional
         For a biased run: a name from ``features.rows``, or one weight per row. Shares, free
         energies and histograms are reweighted. The regions and their dimensions are not.
     bias, temperature
         In place of ``weights``: the bias V in kJ/mol, and the temperature in kelvin, which give
         the weights exp(V / kT). A list of names is added up.
-    model, ..., checkpoint
-        As in `hidalgo`. Those that are not None override the reader's ``features.search``.
+    features : Features or (N, D) array
+        What a reader of ``gpuid.io`` returns, or any data that `hidalgo` takes.
+
+    Returns
+    -------
+    Analysis
+        For frames, voxels and cells it is a `FrameAnalysis`, `SeriesAnalysis`, `VoxelAnalysis` or
+        `CellAnalysis`, which add what belongs to that input.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> analysis = gpuid.analyze(X, compare={"cloud": truth})
+    >>> analysis.result.K, round(analysis.comparisons["cloud"].effect, 1)
+    (2, 1.0)
     """
     if is_anndata(features):
         features = read_anndata(features)

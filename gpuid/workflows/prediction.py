@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from gpuid._docstrings import shared_parameters
 from gpuid._extras import require
 from gpuid._messages import progress_bar
 from gpuid._storage import PathLike
@@ -41,10 +42,20 @@ class Prediction:
 
     Attributes
     ----------
-    labels : (M,) each row's most probable region, or -1 if it lies outside the fitted data
-    probabilities : (M, K) which are all 0 for a row that lies outside
-    distances : (M,) to the nearest fitted row, and 0 for a copy of one
-    features : the new data, whose ``rows`` say what each row is
+    labels : (M,)
+        Each row's most probable region, or -1 if it lies outside the fitted data.
+    probabilities : (M, K)
+        Each row's probabilities, which are all 0 if it lies outside.
+    distances : (M,)
+        The distance to the nearest fitted row, which is 0 for a copy of one.
+    features : Features
+        The new data, whose ``rows`` say what each row is.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> gpuid.predict(gpuid.analyze(X), X[:2] + 100).outside.tolist()
+    [True, True]
     """
 
     labels: Array
@@ -98,6 +109,7 @@ class Prediction:
         return dict(zip(names, rows.values(), strict=True)) | found
 
 
+@shared_parameters
 @on_gpu_of_input
 def predict(
     results: PathLike | Analysis,
@@ -117,24 +129,27 @@ def predict(
 
     Parameters
     ----------
-    results
+    results : path or Analysis
         A folder of results, or what `analyze` returned.
-    data
+    data : path, list, Features or array
         Files, trajectories or AnnData, which are read as the fitted ones were. Or rows that have
         been read: `Features` or a data frame, whose columns go by name, or an array of the
         features before any ``standardize``.
     top, stride, timestep, drop_missing, key, decimal, encoding
         As in the readers, for the new files. The topology and the last three are by default
         those of the fit.
-    device, progress
-        As in `knn`.
+
+    Returns
+    -------
+    Prediction
+        The ``labels`` and ``probabilities`` of the new rows.
 
     Examples
     --------
     >>> X, truth, _ = gpuid.datasets.CASES["apart_90_10"]()
-    >>> found = predict(gpuid.analyze(X[:3000], K=2), np.r_[X[3000:], X[:1] + 100])
-    >>> bool((found.labels[:-1] == truth[3000:]).mean() > 0.95), int(found.labels[-1])
-    (True, -1)
+    >>> found = gpuid.predict(gpuid.analyze(X[:3000], K=2), X[3000:])
+    >>> bool((found.labels == truth[3000:]).mean() > 0.95)
+    True
     """
     if isinstance(results, Analysis):
         fitted = Predictor.of(results.features, results.result, results.neighbors)

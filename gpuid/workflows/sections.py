@@ -46,7 +46,10 @@ class Section:
 
 @dataclass(frozen=True)
 class Study:
-    """The options that only one kind of input has. Each field is also a flag of the command."""
+    """The base of `FrameStudy`, `VoxelStudy` and `CellStudy`, which have examples.
+
+    A study holds the options that only one kind of input has. Each is also a flag of the command.
+    """
 
     def checked(self, features: Features) -> Self:
         """These options with their files read, or an error. It runs before the long work."""

@@ -22,7 +22,18 @@ _COPY = "annotated.h5ad"
 
 @dataclass(frozen=True)
 class CellStudy(Study):
-    """With ``annotate``, `Analysis.write` adds a copy of the .h5ad file that holds the results."""
+    """The options of an analysis of AnnData, for ``study=`` of `analyze`.
+
+    Attributes
+    ----------
+    annotate : bool
+        Whether `Analysis.write` adds a copy of the .h5ad file that holds the results.
+
+    Examples
+    --------
+    >>> cells = gpuid.io.read_anndata("cells.h5ad", obsm="X_pca")
+    >>> analysis = gpuid.analyze(cells, study=gpuid.workflows.CellStudy(annotate=True))
+    """
 
     annotate: bool = False
 
@@ -41,7 +52,23 @@ class CellStudy(Study):
 
 
 class CellAnalysis(Analysis):
-    """An `Analysis` of AnnData."""
+    """An `Analysis` of AnnData.
+
+    Attributes
+    ----------
+    features : CellFeatures
+        The cells.
+    study : CellStudy
+        The options.
+
+    Examples
+    --------
+    >>> import anndata
+    >>> adata = anndata.read_h5ad("cells.h5ad")
+    >>> gpuid.analyze(gpuid.io.read_anndata(adata, obsm="X_pca")).annotate()
+    >>> adata.obs["gpuid_region"].nunique()
+    2
+    """
 
     features: CellFeatures
     study: CellStudy

@@ -49,32 +49,42 @@ def read_bold(
 
     Parameters
     ----------
-    images
+    images : path, image or list
         A file or image, or a list of them. Runs are joined in time, and hemispheres in space.
-    mask
+    mask : path or image, optional
         By default the one beside a BIDS-named run, or else the voxels brighter than the background.
-    mesh
+    mesh : path or list, optional
         The surface of each hemisphere. By default adjacent vertices are found from the data.
     confounds, confound_columns
         A table for each run, by default the one beside a BIDS-named run, and the names or patterns
         of the columns to regress out: by default all, but of fMRIPrep's whole table only motion,
         white matter and CSF. False uses none.
-    high_pass, tr
+    high_pass, tr : float, optional
         Remove drifts slower than this, in Hz. ``tr``, in seconds, overrides what the files say.
-    drop_first, max_fd
+    drop_first, max_fd : int and float
         Leave out each run's first volumes, and those whose framewise displacement is more, in mm.
-    keep_outliers
+    keep_outliers : bool
         Keep volumes that are not in the steady state, or are far brighter or darker than the rest.
-    n_volumes
+    n_volumes : int, optional
         Use only this many of the remaining volumes, since d grows with their number.
-    detrend, standardize
+    detrend, standardize : bool
         Remove each voxel's mean and linear trend, and scale it to unit variance, in each run.
-    smoothness
+    smoothness : float or mapping, optional
         The FWHM of the noise in voxels or mesh edges, or another run's ``smoothness``. By default
         it is measured. Smooth images are thinned by it, and every voxel still gets a label.
-    exclude_window
+    exclude_window : int or "auto"
         How many voxels or edges on each side to leave out of the search for neighbours. ``"auto"``
         follows the smoothness, and 0 turns off the thinning too.
+
+    Returns
+    -------
+    VoxelFeatures
+        One row for each voxel or vertex, and one column for each volume.
+
+    Examples
+    --------
+    >>> gpuid.io.read_bold("bold.nii.gz", mask="mask.nii.gz", drop_first=2).X.shape
+    (1320, 28)
     """
     columns = [confound_columns] if isinstance(confound_columns, str) else confound_columns
     cleaning = Cleaning(detrend, standardize, columns, high_pass, drop_first, max_fd, keep_outliers)

@@ -25,10 +25,24 @@ class VoxelFeatures(Features):
 
     Attributes
     ----------
-    mask, mean : the places that are rows, and the first run's mean, in the shape of one volume
-    n_constant : places left out for not varying
-    tsnr : each row's mean over the standard deviation of its cleaned series
-    timelines : for each run, the volumes that were ``kept`` and its ``tr``
+    mask, mean : array
+        The places that are rows, and the first run's mean, in the shape of one volume.
+    space, meshes
+        The grid or the surfaces that the rows lie in, and each hemisphere's mesh.
+    n_constant : int
+        The places that were left out for not varying.
+    tsnr : (N,)
+        Each row's mean over the standard deviation of its cleaned series.
+    timelines : tuple
+        For each run, the volumes that were ``kept`` and its ``tr``.
+    spacing : Spacing
+        The window and the thinning that follow from the smoothness.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> voxels.to_image(voxels.tsnr).shape == voxels.mask.shape
+    True
     """
 
     mask: np.ndarray

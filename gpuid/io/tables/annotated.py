@@ -33,8 +33,15 @@ class CellFeatures(Features):
 
     Attributes
     ----------
-    source : the object, or the path of its file
-    representation : what ``X`` was taken from, such as "obsm/X_pca"
+    source : AnnData or path
+        The object, or the path of its file.
+    representation : str
+        What ``X`` was taken from, such as "obsm/X_pca".
+
+    Examples
+    --------
+    >>> gpuid.io.read_anndata("cells.h5ad", obsm="X_pca").representation
+    'obsm/X_pca'
     """
 
     source: "AnnData | Path"
@@ -58,14 +65,24 @@ def read_anndata(
 
     Parameters
     ----------
-    source
+    source : AnnData or path
         An AnnData object, or an .h5ad file.
-    obsm, layer
+    obsm, layer : str, optional
         An embedding such as ``"X_pca"``, or a layer, in place of ``X``.
-    columns, drop
+    columns, drop : str or sequence, optional
         As in `read_table`. An embedding's columns have positions, so ``"0:30"`` is the first 30.
-    standardize
+    standardize : bool
         Scale each feature to variance 1.
+
+    Returns
+    -------
+    CellFeatures
+        The matrix, with the columns of ``obs`` in its ``rows``.
+
+    Examples
+    --------
+    >>> gpuid.io.read_anndata("cells.h5ad", obsm="X_pca", columns="0:4").X.shape
+    (600, 4)
     """
     if obsm is not None and layer is not None:
         raise ValueError("choose an embedding (--obsm) or a layer (--layer), not both")

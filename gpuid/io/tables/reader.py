@@ -46,31 +46,41 @@ def read_table(
 
     Parameters
     ----------
-    paths
+    paths : path or list
         .npy (memory-mapped), .npz, HDF5, Parquet or text files.
-    columns, drop
+    columns, drop : str or sequence, optional
         The features, and columns that are none: names, patterns such as ``"phi*"``, positions
         from 0, or ranges such as ``"2:5"``. By default every column of an array is a feature, and
         every column of numbers in a table but times, indices and labels. The other columns are
         kept in ``rows``.
-    drop_missing
+    drop_missing : bool
         Leave out the rows in which a feature is missing, and count them in a note.
-    standardize
+    standardize : bool
         Scale each feature to variance 1, as columns of different units need. Columns that the
         file declares periodic stay as they are.
-    stride
+    stride : int
         Take every ``stride``-th row of each file, or of each series in it.
-    sort_series
+    sort_series : bool, optional
         For a table that mixes the rows of several series, as one sorted by time does. True sorts
         the rows by series and time, so that X is no longer in the file's order, and False takes
         them as independent. By default such a table is refused if its series move in small steps.
-    transpose
+    transpose : bool
         Make a point of each chosen column, such as a parcel's time series, with its name in
         ``rows["name"]``. ``standardize`` then gives each series mean 0 and variance 1.
-    key
+    key : str, optional
         The array to take from a .npz or HDF5 file, or the column of lists from a Parquet file.
-    decimal, encoding
+    decimal, encoding : str
         For text: the decimal mark, where the numbers do not show it, and the encoding.
+
+    Returns
+    -------
+    Features
+        The features in ``X``, and the other columns in ``rows``.
+
+    Examples
+    --------
+    >>> gpuid.io.read_table("data.csv", columns="x*", drop="x5").columns
+    ('x0', 'x1', 'x2', 'x3', 'x4')
     """
     stride, files = check_integer("stride", stride, 1), as_list(paths)
     loaded = [load_table(path, key, decimal, encoding) for path in files]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuid._docstrings import shared_parameters
 from gpuid._messages import note, progress_bar
 from gpuid.backend import CPU, memory
 from gpuid.io.features import Features, Recipe, as_list, keeps_notes, listing
@@ -39,6 +40,27 @@ class FrameFeatures(Features):
 
     With a reference, it also has ``rmsd_nm`` and ``native_contacts``. Where the proteins differ
     in sequence, it has the ``system`` of each frame.
+
+    Attributes
+    ----------
+    time_unit : str
+        "ps", or "frames" where the files store no time.
+    runs, run_of_row : tuple and (N,)
+        The opened trajectories, and which of them each row comes from.
+    solute : Solute
+        The atoms that are read, without solvent.
+    residues : (D, 2)
+        The residues that each feature describes, by their place in the solute.
+    contact_cutoff : float or None
+        The distance in nm within which two atoms touch.
+    n_native_contacts : int or None
+        How many pairs touch in the reference.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb")
+    >>> frames.time_unit, frames.structure(0).n_residues
+    ('ps', 8)
     """
 
     time_unit: str  # "ps", or "frames" where the files store no time
@@ -63,6 +85,7 @@ class FrameFeatures(Features):
         return self.solute.as_trajectory(self.positions(row, self.solute.atoms))
 
 
+@shared_parameters
 @keeps_notes
 def read_trajectories(
     trajectories: Source | Sequence[Source],
@@ -80,30 +103,41 @@ def read_trajectories(
 
     Parameters
     ----------
-    trajectories
+    trajectories : path, trajectory or list
         Files that MDTraj reads, MDTraj trajectories, or an MDAnalysis Universe or AtomGroup: one
         or a list. An AtomGroup is also a selection.
-    top
+    top : path, topology or list, optional
         The topology, for formats that hold none: a file that MDTraj reads, or a .tpr file. A list
         has one for each trajectory. Those may differ in their solvent, in the order of atoms, and
         in their protein, as a mutant does: then only the atoms that all share are read.
-    features
+    features : str
         ``"auto"`` is ``"ca-distances"``, or distances between heavy atoms in under six residues.
         ``"inverse-distances"`` and ``"contacts"`` are between the same atoms. These four take a
         sample of the pairs of a large protein, and ``"distances"`` takes all. The angles come with
         the periodic metric: ``"backbone"`` (φ and ψ), ``"psi"``, ``"sidechain"`` (χ₁ to χ₅),
         ``"dihedrals"`` (φ, ψ and χ) and ``"ca-dihedrals"``.
-    select
+    select : str, optional
         An MDTraj atom selection; the protein by default.
-    stride
+    stride : int
         Take every ``stride``-th frame of each file.
-    reference
+    reference : path or trajectory, optional
         A structure, such as the folded state, that each frame is compared with.
-    contact_cutoff
+    contact_cutoff : float, optional
         The distance in nm within which two atoms touch: by default 0.45 between heavy atoms, and
         0.8 between alpha carbons.
-    timestep
+    timestep : float, optional
         Picoseconds between saved frames, for formats in which MDTraj finds no time, such as DCD.
+
+    Returns
+    -------
+    FrameFeatures
+        One row for each frame, with the metric and the window in its ``search``.
+
+    Examples
+    --------
+    >>> frames = gpuid.io.read_trajectories("traj.xtc", top="top.pdb", features="backbone")
+    >>> frames.X.shape, frames.search["metric"]
+    ((600, 14), 'periodic')
     """
     if features not in FEATURES:
         raise ValueError(f"features must be one of {listing(FEATURES)}, got {features!r}")

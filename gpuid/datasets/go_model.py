@@ -13,6 +13,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
+Vector = tuple[float, float, float]
+
 _BOND, _CONTACT, _CORE = 3.8, 7.5, 4.0
 _K_BOND, _K_ANGLE = 50.0, 20.0
 _STEP, _FRICTION = 0.04, 0.1
@@ -86,7 +88,17 @@ def simulate(
 
 
 @numba.njit(cache=True, fastmath=True)
-def _dynamics(start, first, second, rest, temperature, cooperativity, n_frames, steps, rng):
+def _dynamics(
+    start: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    rest: np.ndarray,
+    temperature: float,
+    cooperativity: float,
+    n_frames: int,
+    steps: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
     x, v, force = start.copy(), np.zeros_like(start), np.zeros_like(start)
     frames = np.empty((n_frames, len(x), 3), np.float32)
     targets, current = np.zeros((len(x), 3)), np.zeros((len(x), 3))
@@ -119,7 +131,7 @@ def _dynamics(start, first, second, rest, temperature, cooperativity, n_frames, 
 
 
 @numba.njit(cache=True, fastmath=True)
-def _bonded(x, targets, current, force):
+def _bonded(x: np.ndarray, targets: np.ndarray, current: np.ndarray, force: np.ndarray) -> None:
     """Add the forces along the chain. ``current`` gets each angle, and each dihedral's cos, sin."""
     for i in range(len(x) - 1):
         a = _between(x, i, i + 1)
@@ -153,7 +165,7 @@ def _bonded(x, targets, current, force):
 
 
 @numba.njit(cache=True, fastmath=True)
-def _shift(force, i, j, direction, size):
+def _shift(force: np.ndarray, i: int, j: int, direction: Vector, size: float) -> None:
     """Add a force to bead j, and its opposite to bead i."""
     for a in range(3):
         force[j, a] += size * direction[a]
@@ -161,15 +173,15 @@ def _shift(force, i, j, direction, size):
 
 
 @numba.njit(cache=True, fastmath=True)
-def _between(x, i, j):
+def _between(x: np.ndarray, i: int, j: int) -> Vector:
     return x[j, 0] - x[i, 0], x[j, 1] - x[i, 1], x[j, 2] - x[i, 2]
 
 
 @numba.njit(cache=True, fastmath=True)
-def _dot(a, b):
+def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @numba.njit(cache=True, fastmath=True)
-def _cross(a, b):
+def _cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

@@ -1,4 +1,4 @@
-"""Point clouds of known intrinsic dimension.
+"""Point clouds of known intrinsic dimension, and a small protein that folds.
 
 ``manifold(name, n)`` draws one manifold. ``CASES[name](scale, seed)`` draws a mixture of several,
 for scoring a segmentation, and returns ``(X, labels, dims)``: sizes are multiplied by ``scale``,
@@ -7,9 +7,17 @@ rows are shuffled, and ``dims[k]`` is the true dimension of the points labelled 
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
+
+from gpuid._extras import require
+
+if TYPE_CHECKING:
+    import mdtraj
+
+__all__ = ["CASES", "MANIFOLDS", "folding_protein", "gaussians", "manifold"]
 
 Case = tuple[np.ndarray, np.ndarray, tuple[int, ...]]
 
@@ -90,20 +98,32 @@ def manifold(
     noise: float = 0.0,
     seed: int = 0,
 ) -> np.ndarray:
-    """Draw ``n`` points from one of ``MANIFOLDS``.
+    """Draw points from one manifold of known dimension.
 
     Parameters
     ----------
-    d
-        The intrinsic dimension, 2 by default. A torus and a Möbius strip have 2, a helix 1.
-    n_features
+    name : str
+        One of ``MANIFOLDS``: "gaussian", "cube", "sphere", "ball", "flat_torus", "nonlinear",
+        "swiss_roll", "torus", "moebius" or "helix".
+    n : int
+        The number of points.
+    d : int, optional
+        The intrinsic dimension, 2 by default. A torus and a Möbius strip have 2, and a helix has 1.
+    n_features : int, optional
         Rotate the points at random into this many columns.
-    noise
+    noise : float
         The standard deviation of Gaussian noise added to every column.
+    seed : int
+        The same seed gives the same points.
+
+    Returns
+    -------
+    (n, D) array
+        The points.
 
     Examples
     --------
-    >>> manifold("sphere", 100, d=3, n_features=10).shape
+    >>> gpuid.datasets.manifold("sphere", 100, d=3, n_features=10).shape
     (100, 10)
     """
     if name not in _SHAPES:
@@ -133,7 +153,34 @@ def _stack(parts: Sequence[np.ndarray], dims: Sequence[int], rng: Generator) -> 
 def gaussians(
     dims: Sequence[int], sizes: Sequence[int], gap: float, scale: float = 1, seed: int = 0
 ) -> Case:
-    """Nested Gaussians of variance 1/d per axis, with centres ``gap`` apart on the first axis."""
+    """Draw nested Gaussian clouds of several dimensions, with variance 1/d on each axis.
+
+    Parameters
+    ----------
+    dims, sizes : sequence of int
+        Each cloud's dimension, and its number of points.
+    gap : float
+        The distance between successive centres, along the first axis.
+    scale : float
+        A factor on all sizes.
+    seed : int
+        The same seed gives the same points.
+
+    Returns
+    -------
+    X : (N, D) array
+        The points, shuffled.
+    labels : (N,) array of int
+        The cloud of each point.
+    dims : tuple of int
+        The dimension of each cloud.
+
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> X.shape, int(truth.sum())
+    ((1000, 6), 400)
+    """
     rng = np.random.default_rng(seed)
     parts = [rng.normal(0, d**-0.5, (int(n * scale), d)) for d, n in zip(dims, sizes, strict=True)]
     for k, part in enumerate(parts):
@@ -161,6 +208,41 @@ def five_curved(scale: float = 1, seed: int = 0) -> Case:
     for k, part in enumerate(parts):
         part[:, 0] += 1.8 * k
     return _stack(parts, (1, 2, 4, 5, 9), rng)
+
+
+def folding_protein(
+    n_frames: int = 1200, seed: int = 0
+) -> tuple["mdtraj.Trajectory", "mdtraj.Trajectory"]:
+    """Simulate a small protein that folds and unfolds. This needs MDTraj.
+
+    The protein is a Gō model of a three-stranded sheet, with one bead for each of its 21 residues.
+    It runs by Langevin dynamics, near the temperature at which it is folded half of the time. The
+    dynamics are chaotic, so another processor can give another trajectory from the same seed.
+
+    Parameters
+    ----------
+    n_frames : int
+        The number of frames. They are 1,000 steps apart, which is nominally 10 ps.
+    seed : int
+        The seed of the thermal noise.
+
+    Returns
+    -------
+    trajectory, native : mdtraj.Trajectory
+        The frames, and the folded structure.
+
+    Examples
+    --------
+    >>> trajectory, native = gpuid.datasets.folding_protein(10)
+    >>> trajectory.xyz.shape
+    (10, 21, 3)
+    """
+    require("mdtraj", "md")
+    from gpuid.datasets import go_model
+
+    if n_frames < 1:
+        raise ValueError(f"n_frames must be at least 1, got {n_frames}")
+    return go_model.simulate("sheet", n_frames, seed=seed)[0], go_model.native("sheet")
 
 
 CASES: dict[str, Callable[..., Case]] = {
