@@ -76,7 +76,6 @@ class HidalgoResult:
         How far a new row may lie from a region's fitted rows before it counts as outside the data.
     n_repeats : int
         Rows that repeat another, and share its label.
-    A result that an earlier version saved has None for the fields that it lacked.
     model : str
         The model's name.
     settings : dict
