@@ -1,8 +1,11 @@
 """Draw the pictures of the README and the docs: ``python -m benchmarks.figures [NAME ...]``."""
 
+import re
 import sys
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -50,8 +53,21 @@ def scaling() -> plt.Figure:
     return figure
 
 
+def tutorial(page: Path) -> None:
+    """Run a tutorial's Python blocks, and save its figures under its name and their numbers."""
+    plt.close("all")
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        exec("".join(blocks), {})
+    for number in plt.get_fignums():
+        plt.figure(number).savefig(FOLDER / f"{page.stem}-{number}.png", dpi=110)
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for draw in (models, scaling):
         if draw.__name__ in (sys.argv[1:] or [draw.__name__]):
             draw().savefig(FOLDER / f"{draw.__name__}.png", dpi=110)
+    for page in sorted(FOLDER.parent.glob("tutorials/*.md")):
+        if page.stem in (sys.argv[1:] or [page.stem]):
+            tutorial(page)

@@ -48,7 +48,7 @@ def contact_maps(maps: StructureMaps, ax: Axes | None = None) -> Axes:
     """
     ax = axes(ax)
     panels = [
-        (f"region {k}: share within {maps.cutoff:g} nm", maps.contacts[k], "Greys", 0)
+        (f"region {k}:\nshare within {maps.cutoff:g} nm", maps.contacts[k], "Greys", 0)
         for k in maps.rows
     ]
     if len(panels) == 2:
