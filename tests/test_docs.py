@@ -28,7 +28,7 @@ WITH_EXAMPLES = [
     for path in sorted(ROOT.glob("gpuid/**/*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
-BLOCK = re.compile(r"(<!-- not run -->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"(<!-- not run -->\s*)?^```(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def steps(page):
