@@ -122,6 +122,7 @@ class HidalgoResult:
 
     @property
     def K(self) -> int:
+        """The number of regions, empty ones included."""
         return len(self.d)
 
     @property
@@ -150,9 +151,19 @@ class HidalgoResult:
 
     @on_gpu_of_input
     def predict_proba(self, indices: Array, distances: Array) -> Array:
-        """Label probabilities of new points, from their ``n_neighbors`` nearest fitted rows.
+        """The label probabilities of new points, from their nearest fitted rows.
 
-        They are all 0 for a point that lies beyond the ``reach`` of its nearest row's region.
+        `gpuid.predict` finds those rows for you.
+
+        Parameters
+        ----------
+        indices, distances : (M, n_neighbors) arrays
+            The nearest fitted rows of each new point, and its distances to them.
+
+        Returns
+        -------
+        (M, K) array
+            They are all 0 for a point that lies beyond the ``reach`` of its nearest row's region.
         """
         return label_probabilities(self, indices, distances)
 

@@ -144,7 +144,7 @@ class Analysis:
 
     @cached_property
     def free_energies(self) -> dict[str, np.ndarray] | None:
-        """With weights: the shares and free energies of the regions and of compared categories."""
+        """The shares and free energies of the regions and compared categories, with weights."""
         if self.reweighting is None or self.weights is None:
             return None
         return free_energy_table(self.reweighting, self.result, self.comparisons, self.variables)
@@ -156,7 +156,18 @@ class Analysis:
         self._said.extend([note for note in said if note not in self._said])
 
     def variable(self, name: str) -> np.ndarray:
-        """A compared variable, a column of the table of points, or a feature."""
+        """Look up a variable by its name.
+
+        Parameters
+        ----------
+        name : str
+            A compared variable, a column of the table of points, or a feature.
+
+        Returns
+        -------
+        (N,) array
+            Its value at each row.
+        """
         if name in self.variables:
             return to_host(self.variables[name])
         if name in self.features.rows or name in self.features.columns:

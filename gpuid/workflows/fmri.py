@@ -116,7 +116,7 @@ class VoxelAnalysis(Analysis):
 
     @cached_property
     def region_table(self) -> dict[str, np.ndarray]:
-        """The columns of regions.csv: dimension, signal quality, and with events the task."""
+        """Each region's dimension, signal quality and response to the task, as in regions.csv."""
         voxels, K = self.features, self.result.K
         found = fmri_regions.quality(voxels, self._labels, K)
         found["leading_share"] = self._courses.shares[:, 0]
@@ -145,7 +145,7 @@ class VoxelAnalysis(Analysis):
 
     @property
     def time_courses(self) -> np.ndarray:
-        """(K, 3, volumes): the leading principal components of each region's series."""
+        """The leading principal components of each region's series, of shape (K, 3, volumes)."""
         return self._courses.signals
 
     @cached_property
@@ -155,7 +155,7 @@ class VoxelAnalysis(Analysis):
         return local_dimension(self.neighbors, n_neighbors=depth, smoothing=0, device=device)
 
     def local_dimension_map(self) -> np.ndarray:
-        """In the shape of one volume, with NaN outside the mask."""
+        """The local dimension in the shape of one volume, with NaN outside the mask."""
         values = np.full(self.features.mask.shape, np.nan, np.float32)
         values[self.features.mask] = self._local
         return values

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuid import plots
+from gpuid._docstrings import shared_parameters
 from gpuid._storage import PathLike
 from gpuid.io.features import listing
 from gpuid.io.images.meshes import Mesh
@@ -161,8 +162,15 @@ class GroupAnalysis:
         subjects = json.loads(json.dumps(rows), parse_constant=lambda name: None)
         return {"subjects": subjects, "failed": dict(self.failed), "notes": list(self.notes)}
 
+    @shared_parameters
     def write(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write the group's own files. `analyze_group` has done so beside the subjects' folders."""
+        """Write the group's own files. `analyze_group` has done so beside the subjects' folders.
+
+        Parameters
+        ----------
+        folder : path
+            Where to write.
+        """
         with replacing(Path(folder), OUTPUTS, overwrite) as staging:
             for name, columns in self.tables.items():
                 write_csv(staging / f"{name}.csv", columns)

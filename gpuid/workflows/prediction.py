@@ -90,8 +90,20 @@ class Prediction:
         """One row per new row: what it is, its region and how probable that is."""
         return require("pandas", "tables").DataFrame(self._columns(self.features.rows))
 
+    @shared_parameters
     def write(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
-        """Write predictions.csv and predictions.json, and return their paths."""
+        """Write predictions.csv and predictions.json.
+
+        Parameters
+        ----------
+        folder : path
+            Where to write.
+
+        Returns
+        -------
+        list of Path
+            The files that were written.
+        """
         folder, (table, facts) = Path(folder).expanduser(), OUTPUTS
         with replacing(folder, OUTPUTS, overwrite) as staging:
             write_csv(staging / table, self._columns({**self.features.rows, **self.features.typed}))

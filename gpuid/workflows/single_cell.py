@@ -80,12 +80,19 @@ class CellAnalysis(Analysis):
         return isinstance(features, CellFeatures)
 
     def annotate(self, adata: "AnnData | None" = None, *, key: str = "gpuid") -> None:
-        """Put the results into an AnnData object, by default the one that was analysed.
+        """Put the results into an AnnData object.
 
         ``obs`` gains ``{key}_region``, ``{key}_probability``, ``{key}_local_d`` and
         ``{key}_local_dimension``, ``obsm`` gains ``{key}_probabilities``, and ``uns[key]`` holds
-        each region's dimension. Cells are matched by name, and those that were not analysed get
-        missing values.
+        each region's dimension.
+
+        Parameters
+        ----------
+        adata : AnnData, optional
+            By default the object that was analysed. Cells are matched by name, and those that were
+            not analysed get missing values.
+        key : str
+            The prefix of the new entries.
         """
         adata = self.features.source if adata is None else adata
         if isinstance(adata, Path):

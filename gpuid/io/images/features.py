@@ -67,10 +67,21 @@ class VoxelFeatures(Features):
     def to_image(
         self, values: ArrayLike, names: Sequence[str] = (), legend: Legend | None = None
     ) -> Images:
-        """Values per row, (N,) or (N, K), as an image like the input, with 0 elsewhere.
+        """Turn values for each row into an image like the input, with 0 elsewhere.
 
-        Two hemispheres give a pair of images. CIFTI and GIFTI keep the ``names`` of the maps, and
-        a ``legend`` from each label to its name and RGBA colour.
+        Parameters
+        ----------
+        values : (N,) or (N, K) array
+            One map, or K of them.
+        names : sequence of str, optional
+            The names of the maps, which CIFTI and GIFTI keep.
+        legend : mapping, optional
+            From each label to its name and RGBA colour, for CIFTI and GIFTI.
+
+        Returns
+        -------
+        image
+            A NiBabel image, or a pair of them for two hemispheres.
         """
         values = to_host(values)
         narrow = {np.dtype(bool): np.uint8, np.dtype(np.int64): np.int32}  # as NIfTI readers want
@@ -80,7 +91,18 @@ class VoxelFeatures(Features):
         return self.space.image(maps, names, legend)
 
     def from_image(self, image: Sources) -> np.ndarray:
-        """The value of a map at each row: integers for an atlas, and floats for a measurement."""
+        """Read the value of a map at each row.
+
+        Parameters
+        ----------
+        image : path, image or list
+            The map, or one for each hemisphere.
+
+        Returns
+        -------
+        (N,) array
+            Integers for an atlas, and floats for a measurement.
+        """
         values, scans = read_map(open_scans(image), self.space, "the map")
         values = values[self.mask]
         if not np.isfinite(values).all() or np.abs(values - values.round()).max() > 1e-3:
