@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HidalgoResult:
-    """Regions of different intrinsic dimension. They are in order of rising dimension.
+    """Regions of different intrinsic dimension, as `hidalgo` returns them.
+
+    The K regions are in order of rising dimension. A result that an earlier version saved has None
+    for the fields that it lacked.
 
     Attributes
     ----------
@@ -73,10 +76,19 @@ class HidalgoResult:
         How far a new row may lie from a region's fitted rows before it counts as outside the data.
     n_repeats : int
         Rows that repeat another, and share its label.
-    model, settings
-        The model's name, and every setting as it was resolved.
+    model : str
+        The model's name.
+    settings : dict
+        Every setting, as it was resolved.
 
-    A result that an earlier version saved has None for the fields that it lacked.
+    Examples
+    --------
+    >>> X, truth, _ = gpuid.datasets.gaussians((2, 6), (600, 400), gap=8)
+    >>> result = gpuid.hidalgo(X)
+    >>> result.sizes.tolist(), round(result.d[0])
+    ([600, 400], 2)
+    >>> result.pairs["verdict"].tolist()
+    ['different']
     """
 
     model: str
@@ -110,6 +122,7 @@ class HidalgoResult:
 
     @property
     def K(self) -> int:
+        """The number of regions, empty ones included."""
         return len(self.d)
 
     @property
@@ -119,7 +132,18 @@ class HidalgoResult:
 
     @on_gpu_of_input
     def assigned(self, threshold: float = 0.8) -> Array:
-        """The labels, with -1 where the best has a probability under ``threshold``."""
+        """The labels of the rows whose region is fairly certain.
+
+        Parameters
+        ----------
+        threshold : float
+            The least probability that a row's best region must have.
+
+        Returns
+        -------
+        (N,) array of int
+            Each row's region, or -1.
+        """
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold must be a probability, from 0 to 1, got {threshold}")
         sure = self.probabilities.max(axis=1) >= threshold
@@ -127,9 +151,19 @@ class HidalgoResult:
 
     @on_gpu_of_input
     def predict_proba(self, indices: Array, distances: Array) -> Array:
-        """Label probabilities of new points, from their ``n_neighbors`` nearest fitted rows.
+        """The label probabilities of new points, from their nearest fitted rows.
 
-        They are all 0 for a point that lies beyond the ``reach`` of its nearest row's region.
+        `gpuid.predict` finds those rows for you.
+
+        Parameters
+        ----------
+        indices, distances : (M, n_neighbors) arrays
+            The nearest fitted rows of each new point, and its distances to them.
+
+        Returns
+        -------
+        (M, K) array
+            They are all 0 for a point that lies beyond the ``reach`` of its nearest row's region.
         """
         return label_probabilities(self, indices, distances)
 

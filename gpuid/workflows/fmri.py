@@ -34,9 +34,18 @@ class VoxelStudy(Study):
 
     Attributes
     ----------
-    atlas : a label image, or one for each hemisphere
-    events : a BIDS table of events for each run, with onsets from the file's first volume
-    atlas_map : which map of an atlas that holds several, by its name or its number from 0
+    atlas : path, image or list, optional
+        A label image, or one for each hemisphere.
+    events : path, data frame or list, optional
+        A BIDS table of events for each run, with onsets from the file's first volume.
+    atlas_map : str or int, optional
+        Which map of an atlas that holds several, by its name or its number from 0.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> study = gpuid.workflows.VoxelStudy(atlas="atlas.nii.gz")
+    >>> parcels = gpuid.analyze(voxels, study=study).parcel_table
     """
 
     atlas: Sources | None = None
@@ -60,7 +69,21 @@ class _ReadStudy(VoxelStudy):
 
 
 class VoxelAnalysis(Analysis):
-    """An `Analysis` of fMRI runs."""
+    """An `Analysis` of fMRI runs.
+
+    Attributes
+    ----------
+    features : VoxelFeatures
+        The voxels or vertices.
+    study : VoxelStudy
+        The atlas and the events.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> gpuid.analyze(voxels, K=2).images()["labels"].shape
+    (16, 15, 12)
+    """
 
     features: VoxelFeatures
     study: _ReadStudy
@@ -93,7 +116,7 @@ class VoxelAnalysis(Analysis):
 
     @cached_property
     def region_table(self) -> dict[str, np.ndarray]:
-        """The columns of regions.csv: dimension, signal quality, and with events the task."""
+        """Each region's dimension, signal quality and response to the task, as in regions.csv."""
         voxels, K = self.features, self.result.K
         found = fmri_regions.quality(voxels, self._labels, K)
         found["leading_share"] = self._courses.shares[:, 0]
@@ -122,7 +145,7 @@ class VoxelAnalysis(Analysis):
 
     @property
     def time_courses(self) -> np.ndarray:
-        """(K, 3, volumes): the leading principal components of each region's series."""
+        """The leading principal components of each region's series, of shape (K, 3, volumes)."""
         return self._courses.signals
 
     @cached_property
@@ -132,7 +155,7 @@ class VoxelAnalysis(Analysis):
         return local_dimension(self.neighbors, n_neighbors=depth, smoothing=0, device=device)
 
     def local_dimension_map(self) -> np.ndarray:
-        """In the shape of one volume, with NaN outside the mask."""
+        """The local dimension in the shape of one volume, with NaN outside the mask."""
         values = np.full(self.features.mask.shape, np.nan, np.float32)
         values[self.features.mask] = self._local
         return values

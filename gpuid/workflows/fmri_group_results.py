@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuid import plots
+from gpuid._docstrings import shared_parameters
 from gpuid._layout import counted
 from gpuid._storage import PathLike
 from gpuid.io.features import listing
@@ -67,12 +68,16 @@ class Subject:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupAnalysis:
-    """What `analyze_group` returns.
+    """What `analyze_group` returns. That function has an example.
 
     Attributes
     ----------
-    subjects : the tables and the local dimension of each subject that was analysed
-    failed : why each of the others was not
+    subjects : mapping
+        By name, the tables and the local dimension of each subject that was analysed.
+    failed : mapping
+        By name, why each of the others was not.
+    notes : tuple of str
+        What was decided for the whole group.
     """
 
     subjects: Mapping[str, Subject]
@@ -161,8 +166,15 @@ class GroupAnalysis:
         subjects = json.loads(json.dumps(rows), parse_constant=lambda name: None)
         return {"subjects": subjects, "failed": dict(self.failed), "notes": list(self.notes)}
 
+    @shared_parameters
     def write(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write the group's own files. `analyze_group` has done so beside the subjects' folders."""
+        """Write the group's own files. `analyze_group` has done so beside the subjects' folders.
+
+        Parameters
+        ----------
+        folder : path
+            Where to write.
+        """
         with replacing(Path(folder), OUTPUTS, overwrite) as staging:
             for name, columns in self.tables.items():
                 write_csv(staging / f"{name}.csv", columns)

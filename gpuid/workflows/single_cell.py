@@ -22,7 +22,18 @@ _COPY = "annotated.h5ad"
 
 @dataclass(frozen=True)
 class CellStudy(Study):
-    """With ``annotate``, `Analysis.write` adds a copy of the .h5ad file that holds the results."""
+    """The options of an analysis of AnnData, for ``study=`` of `analyze`.
+
+    Attributes
+    ----------
+    annotate : bool
+        Whether `Analysis.write` adds a copy of the .h5ad file that holds the results.
+
+    Examples
+    --------
+    >>> cells = gpuid.io.read_anndata("cells.h5ad", obsm="X_pca")
+    >>> analysis = gpuid.analyze(cells, study=gpuid.workflows.CellStudy(annotate=True))
+    """
 
     annotate: bool = False
 
@@ -41,7 +52,23 @@ class CellStudy(Study):
 
 
 class CellAnalysis(Analysis):
-    """An `Analysis` of AnnData."""
+    """An `Analysis` of AnnData.
+
+    Attributes
+    ----------
+    features : CellFeatures
+        The cells.
+    study : CellStudy
+        The options.
+
+    Examples
+    --------
+    >>> import anndata
+    >>> adata = anndata.read_h5ad("cells.h5ad")
+    >>> gpuid.analyze(gpuid.io.read_anndata(adata, obsm="X_pca")).annotate()
+    >>> adata.obs["gpuid_region"].nunique()
+    2
+    """
 
     features: CellFeatures
     study: CellStudy
@@ -53,12 +80,19 @@ class CellAnalysis(Analysis):
         return isinstance(features, CellFeatures)
 
     def annotate(self, adata: "AnnData | None" = None, *, key: str = "gpuid") -> None:
-        """Put the results into an AnnData object, by default the one that was analysed.
+        """Put the results into an AnnData object.
 
         ``obs`` gains ``{key}_region``, ``{key}_probability``, ``{key}_local_d`` and
         ``{key}_local_dimension``, ``obsm`` gains ``{key}_probabilities``, and ``uns[key]`` holds
-        each region's dimension. Cells are matched by name, and those that were not analysed get
-        missing values.
+        each region's dimension.
+
+        Parameters
+        ----------
+        adata : AnnData, optional
+            By default the object that was analysed. Cells are matched by name, and those that were
+            not analysed get missing values.
+        key : str
+            The prefix of the new entries.
         """
         adata = self.features.source if adata is None else adata
         if isinstance(adata, Path):

@@ -25,10 +25,24 @@ class VoxelFeatures(Features):
 
     Attributes
     ----------
-    mask, mean : the places that are rows, and the first run's mean, in the shape of one volume
-    n_constant : places left out for not varying
-    tsnr : each row's mean over the standard deviation of its cleaned series
-    timelines : for each run, the volumes that were ``kept`` and its ``tr``
+    mask, mean : array
+        The places that are rows, and the first run's mean, in the shape of one volume.
+    space, meshes
+        The grid or the surfaces that the rows lie in, and each hemisphere's mesh.
+    n_constant : int
+        The places that were left out for not varying.
+    tsnr : (N,)
+        Each row's mean over the standard deviation of its cleaned series.
+    timelines : tuple
+        For each run, the volumes that were ``kept`` and its ``tr``.
+    spacing : Spacing
+        The window and the thinning that follow from the smoothness.
+
+    Examples
+    --------
+    >>> voxels = gpuid.io.read_bold("bold.nii.gz")
+    >>> voxels.to_image(voxels.tsnr).shape == voxels.mask.shape
+    True
     """
 
     mask: np.ndarray
@@ -53,10 +67,21 @@ class VoxelFeatures(Features):
     def to_image(
         self, values: ArrayLike, names: Sequence[str] = (), legend: Legend | None = None
     ) -> Images:
-        """Values per row, (N,) or (N, K), as an image like the input, with 0 elsewhere.
+        """Turn values for each row into an image like the input, with 0 elsewhere.
 
-        Two hemispheres give a pair of images. CIFTI and GIFTI keep the ``names`` of the maps, and
-        a ``legend`` from each label to its name and RGBA colour.
+        Parameters
+        ----------
+        values : (N,) or (N, K) array
+            One map, or K of them.
+        names : sequence of str, optional
+            The names of the maps, which CIFTI and GIFTI keep.
+        legend : mapping, optional
+            From each label to its name and RGBA colour, for CIFTI and GIFTI.
+
+        Returns
+        -------
+        image
+            A NiBabel image, or a pair of them for two hemispheres.
         """
         values = to_host(values)
         narrow = {np.dtype(bool): np.uint8, np.dtype(np.int64): np.int32}  # as NIfTI readers want
@@ -66,7 +91,18 @@ class VoxelFeatures(Features):
         return self.space.image(maps, names, legend)
 
     def from_image(self, image: Sources) -> np.ndarray:
-        """The value of a map at each row: integers for an atlas, and floats for a measurement."""
+        """Read the value of a map at each row.
+
+        Parameters
+        ----------
+        image : path, image or list
+            The map, or one for each hemisphere.
+
+        Returns
+        -------
+        (N,) array
+            Integers for an atlas, and floats for a measurement.
+        """
         values, scans = read_map(open_scans(image), self.space, "the map")
         values = values[self.mask]
         if not np.isfinite(values).all() or np.abs(values - values.round()).max() > 1e-3:
