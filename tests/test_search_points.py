@@ -93,7 +93,7 @@ def test_copies_in_every_form_of_input(device):
         found = distinct_neighbors(given, 3, metric=metric, device=device)
         assert_same(found, brute_force(some, 3))
         assert to_host(found.inverse)[300:330].tolist() == list(range(0, 300, 10))
-        assert "50 rows are copies" in found.notes[0]
+        assert "50 rows repeat others" in found.notes[0]
 
 
 def test_copies_in_a_dask_array():
@@ -295,7 +295,7 @@ def test_close_frames_of_two_states():
 def test_every_way_to_ask_gives_the_same_frames(device):
     frames = process(1500, 8, 6)
     found = distinct_neighbors(frames, 2, device=device)
-    assert found.are_frames and found.stride > 1 and "stride of" in found.notes[0]
+    assert found.are_frames and found.stride > 1 and "only one frame in" in found.notes[0]
     assert (found.n_repeats, found.n_thinned) == (0, len(frames) - len(found.rows))
     nearest = cdist(frames, frames[to_host(found.rows)]).argmin(axis=1)
     np.testing.assert_array_equal(to_host(found.inverse), nearest)

@@ -95,7 +95,7 @@ class ShareEstimator:
     def __init__(self, neighbors: DistinctNeighbors, rows: np.ndarray, pieces: np.ndarray) -> None:
         """``rows`` are points in random order, and ``pieces`` says where each belongs."""
         self._neighbors, self._pieces = neighbors, pieces
-        self._rows = to_host(neighbors.rows[neighbors.backend.asarray(rows)])
+        self._rows = neighbors.input_rows(rows)
         self._known: dict[tuple[frozenset[int], int], np.ndarray] = {}
 
     def __call__(self, groups: Groups) -> AtOneShare:

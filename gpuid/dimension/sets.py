@@ -27,6 +27,7 @@ from gpuid.io.features import listing
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import find_distinct
 from gpuid.neighbors.options import Data, SearchOptions
+from gpuid.neighbors.window import Window
 
 
 def search_sets(sets: Mapping[str, Data], k: int, search: SearchOptions) -> list[DistinctNeighbors]:
@@ -75,7 +76,7 @@ def on_equal_terms(samples: Sequence[DistinctNeighbors], k: int) -> list[Distinc
     def cut(sample: DistinctNeighbors, own: np.ndarray, width: int) -> DistinctNeighbors:
         if len(own) == size and sample.exclude_window == width:
             return sample
-        wider = replace(sample, window=replace(sample.window, width=width))
+        wider = replace(sample, window=Window.among(sample.window.data, width))
         chosen = np.argpartition(-priority[own], size - 1)[:size]
         times = np.sort(sample.window.data[own[chosen], 0])
         in_window = times.searchsorted(times + width, "right") - times.searchsorted(times - width)

@@ -44,9 +44,8 @@ class DistinctNeighbors:
     indices: Array  # (n, k) int64
     distances: Array  # (n, k) float64, all positive
     rows: Array  # (n,) the first input row of each
-    representatives: np.ndarray | range = field(
-        repr=False
-    )  # on the host: see `Sample`, and `inverse`
+    # On the host: see `Sample`, and `inverse`.
+    representatives: np.ndarray | range = field(repr=False)
     order: Array | None  # by locality, as a hint for memory layout: no result may depend on it
     source: Source = field(repr=False)
     window: Window = field(repr=False)

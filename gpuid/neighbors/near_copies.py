@@ -104,6 +104,7 @@ def check_no_large_groups(source: Source, lists: Lists, rows: np.ndarray | None)
                 "Keep one row of each group, or pass the groups' means. If they are clusters of "
                 "real points, analyse each alone"
             )
+        return  # a thinner part would show the outline of the data, and too low a dimension
 
 
 def copies_nearest(distances: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ _SHARE = 0.5  # of a worker's free memory: Dask starts to spill at 0.6 of its li
 _SMALLEST_SHARD = 2**10
 _PIECE_ROWS = 2**20  # larger shards of queries are cut in four, so that checkpoints come sooner
 _SURVEY_PIECE = 2**24  # elements
+_FEW = 2**20  # elements that are quicker to fetch and search here than to send tasks for
 
 
 def open_sharded(X: Data, options: SearchOptions, stay: bool) -> "Sharded":
@@ -67,6 +68,19 @@ class Sharded(Coordinates):
         )
         for error in filter(None, verdicts):
             raise error
+
+    def search(
+        self,
+        k: int,
+        window: Window,
+        rows: np.ndarray | None = None,
+        queries: np.ndarray | None = None,
+    ) -> Lists:
+        queries = rows if queries is None else queries
+        if rows is None or queries is None or (len(rows) + len(queries)) * self.X.shape[1] > _FEW:
+            return super().search(k, window, rows, queries)
+        own, data = np.split(self.values(np.concatenate([queries, rows])), [len(queries)])
+        return search_block(own, data, k, self.metric, window.select(queries, rows), self.home)
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         wanted, places = np.unique(rows, return_inverse=True)
