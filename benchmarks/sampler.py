@@ -17,13 +17,10 @@ from gpuid.neighbors import distinct_neighbors
 from gpuid.neighbors.options import SearchOptions
 from gpuid.segmentation import chains, runs, sampling
 from gpuid.segmentation.assembly import summarize
-from gpuid.segmentation.consensus import find_consensus
-from gpuid.segmentation.merging import merge_regions
+from gpuid.segmentation.hidalgo import choose_regions
 from gpuid.segmentation.models import N_NEIGHBORS, Potts, Published
 from gpuid.segmentation.options import Options
-from gpuid.segmentation.posterior import pool
 from gpuid.segmentation.problem import Problem, prepare
-from gpuid.segmentation.proposals import propose_regions
 
 CASES_BY_DEVICE = {  # N and K
     "cpu": [(5000, 5), (200_000, 5), (200_000, 2), (200_000, 32), (10**7, 5)],
@@ -86,7 +83,7 @@ def sweeps(quick: bool, device: str) -> Iterator[Row]:
 
 def stages(quick: bool, device: str) -> Iterator[Row]:
     """Seconds for each stage of a default call. The graph includes ratios and colouring, and
-    pooling includes alignment and diagnostics.
+    sampling includes alignment and diagnostics.
     """
     backend = select_backend(device)
     for name, K in data.whole_call_cases(quick, device):
@@ -100,12 +97,11 @@ def stages(quick: bool, device: str) -> Iterator[Row]:
             row["graph"], problem = timed(
                 partial(prepare, found.indices, found.distances, Potts(), found.order)
             )
-            decisions = (merge_regions(found, own, K) for own in propose_regions(problem, 0, int))
-            row["regions"], consensus = timed(partial(find_consensus, decisions, 0))
+            row["regions"], consensus = timed(partial(choose_regions, found, problem, settings))
             state = sampling.start_chains(problem, consensus, settings)
             checkpoint = Checkpoint.open(None, None, {})
-            seconds, outcome = timed(partial(sampling.run_chains, state, settings, checkpoint))
-            pooling, _ = timed(partial(pool, state.problem, state.runs, K, 4, 0))
-            row["sweeps"], row["pooling"] = seconds - pooling, pooling
+            row["sampling"], outcome = timed(
+                partial(sampling.run_chains, state, settings, checkpoint)
+            )
             row["result"], _ = timed(partial(summarize, found, state, outcome, settings))
         yield row

@@ -4,7 +4,7 @@
 __device__ long long thread_number() { return blockIdx.x * (long long)blockDim.x + threadIdx.x; }
 
 // 2 for a mutual link, 1 for any other, and 0 if the list has named that neighbour already.
-__device__ int weight_of_link(const long long* nearest, int k, int q, long long point, int column) {
+__device__ int weight_of_link(const int* nearest, int k, int q, long long point, int column) {
   const long long other = nearest[point * k + column];
   int weight = 1;
   for (int place = 0; place < q; place++) {
@@ -16,7 +16,7 @@ __device__ int weight_of_link(const long long* nearest, int k, int q, long long 
 
 // One thread serves one of the n * q links. A mutual pair is entered once from each end.
 extern "C" __global__ void count_links(
-    const long long* nearest, unsigned char* link_weights, long long* degrees, long long n, int k,
+    const int* nearest, unsigned char* link_weights, long long* degrees, long long n, int k,
     int q) {
   const long long link = thread_number(), point = link / q;
   if (point >= n) return;
@@ -28,7 +28,7 @@ extern "C" __global__ void count_links(
 
 // The order within a row follows the timing. Only sums of integers are ever taken over a row.
 extern "C" __global__ void enter_links(
-    const long long* nearest, const unsigned char* link_weights, const long long* offsets,
+    const int* nearest, const unsigned char* link_weights, const long long* offsets,
     int* neighbors, unsigned char* weights, int* filled, long long n, int k, int q) {
   const long long link = thread_number(), point = link / q;
   if (point >= n) return;

@@ -78,7 +78,7 @@ __device__ int root_of(volatile int* parents, int point) {
 }
 
 extern "C" __global__ void join_components(
-    const long long* nearest, const unsigned char* labels, int* parents, long long n, int k,
+    const int* nearest, const unsigned char* labels, int* parents, long long n, int k,
     int width) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
   if (point >= n) return;
@@ -103,7 +103,7 @@ extern "C" __global__ void name_components(int* parents, long long n) {
 }
 
 extern "C" __global__ void neighbor_mean(
-    const long long* nearest, const double* values, double* means, long long n, int k) {
+    const int* nearest, const double* values, double* means, long long n, int k) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
   if (point >= n) return;
   double total = 0;
@@ -112,7 +112,7 @@ extern "C" __global__ void neighbor_mean(
 }
 
 extern "C" __global__ void spread_bits(
-    const long long* nearest, const unsigned* bits, unsigned* spread, long long n, int k) {
+    const int* nearest, const unsigned* bits, unsigned* spread, long long n, int k) {
   const long long point = blockIdx.x * (long long)blockDim.x + threadIdx.x;
   if (point >= n) return;
   unsigned seen = bits[point];

@@ -62,5 +62,5 @@ def test_labels_are_aligned_across_chains_and_across_draws(device):
     run = runs.advance(runs.without_draws(problem, group(0, 1, 2, 0)), problem, 6, True, True)
     run = runs.advance(run._replace(group=group(1, 1, 0, 2)), problem, 6, True, True)
     posterior = pool(problem, [run], None, at.LANES, 0)
-    assert to_host(posterior.probabilities)[np.arange(150), truth].mean() > 0.97
+    assert to_host(posterior.probabilities(problem))[np.arange(150), truth].mean() > 0.97
     assert (posterior.trace["d"][..., 0] < posterior.trace["d"][..., 2]).all()

@@ -54,7 +54,7 @@ def examine_groups(
     at_one_radius = AtOneRadius(unknown, blank, blank, blank, np.zeros(unknown.shape, bool))
     at_one_share, for_curves = AtOneShare(blank, blank), {}
     if groups:
-        members = [_some_members(sample, labels, group, sizes[group]) for group in groups]
+        members = [some_members(sample, labels, group, sizes[group]) for group in groups]
         # Among all points, so that a boundary between groups is not taken for an edge.
         queries = sample_queries(sample, members, sizes[groups], 0)
         alone = [[place] for place in range(len(groups))]
@@ -85,7 +85,7 @@ def curves_and_plateaus(
     return plateaus[:, 0], plateaus[:, 1:], columns
 
 
-def _some_members(sample: DistinctNeighbors, labels: Array, group: int, size: int) -> np.ndarray:
+def some_members(sample: DistinctNeighbors, labels: Array, group: int, size: int) -> np.ndarray:
     """Enough of a group's points, in random order."""
     pool = random_rows(len(labels), 0)
     members = pool[to_host(labels[sample.backend.asarray(pool)]) == group]

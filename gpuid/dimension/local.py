@@ -166,7 +166,7 @@ def _peers(neighbors: DistinctNeighbors) -> Array:
     Such a set never links back, so its value would spread over all that lies around it.
     """
     xp, (n, k) = neighbors.backend.xp, neighbors.indices.shape
-    peers, reach = xp.empty((n, k), np.int64), _DENSER * neighbors.distances[:, -1]
+    peers, reach = xp.empty((n, k), np.int32), _DENSER * neighbors.distances[:, -1]
     for rows in row_pieces(n, k):
         others, own = neighbors.indices[rows], xp.arange(rows.start, rows.stop)[:, None]
         peers[rows] = xp.where(neighbors.distances[rows] <= reach[others], others, own)

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import gammaincinv
 
+from gpuid._validation import row_pieces
 from gpuid.backend import Array, backend_of
 from gpuid.neighbors.distinct import TIE
 
@@ -18,7 +19,11 @@ def log_ratios(distances: Array) -> Array:
 def shell_sums(distances: Array, shells: int) -> Array:
     """T = sum_j log(r[shells + 1] / r[j]), which is Gamma(shells, rate d)."""
     xp = backend_of(distances).xp
-    return -xp.log(distances[:, :shells] / distances[:, shells : shells + 1]).sum(axis=1)
+    sums = xp.empty(len(distances))
+    for rows in row_pieces(len(distances), shells):
+        own = distances[rows]
+        sums[rows] = -xp.log(own[:, :shells] / own[:, shells : shells + 1]).sum(axis=1)
+    return sums
 
 
 def variance_inflation(log_mu: Array, indices: Array) -> float:

@@ -41,7 +41,7 @@ _QUERY_DEPTH = 12  # neighbours that tell whether a new row is a copy
 class DistinctNeighbors:
     """Neighbours among the n distinct rows of N. Arrays lie on ``backend``."""
 
-    indices: Array  # (n, k) int64
+    indices: Array  # (n, k) int32
     distances: Array  # (n, k) float64, all positive
     rows: Array  # (n,) the first input row of each
     # On the host: see `Sample`, and `inverse`.
@@ -59,6 +59,10 @@ class DistinctNeighbors:
     notes: tuple[str, ...] = ()  # what the search decided or warned of
     # (n,) with mean 1: how many rows each replaces, where thinning has made that unequal.
     weights: Array | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        # They outlast every later stage, and in 64 bits would take a third of its memory.
+        object.__setattr__(self, "indices", self.indices.astype(np.int32, copy=False))
 
     @cached_property
     def inverse(self) -> Array:

@@ -30,7 +30,7 @@ def summarize(
     sample: DistinctNeighbors, state: State, outcome: Outcome, options: Options
 ) -> HidalgoResult:
     posterior, choice, output = outcome.posterior, state.choice, sample.output_backend
-    probabilities = posterior.probabilities
+    probabilities = posterior.probabilities(state.problem)
     trace = posterior.trace | {
         "p": of_all_rows(posterior.trace["p"], probabilities, sample.weights)
     }
@@ -49,7 +49,7 @@ def summarize(
     if failure and not outcome.interrupted:
         warn(failure, ConvergenceWarning)
 
-    reach = reach_of(labels, sample.distances, K)
+    reach = reach_of(sample, labels, K)
     if len(sample.representatives) > len(sample.rows):  # rows were repeated, or thinned
         probabilities, labels = probabilities[sample.inverse], labels[sample.inverse]
     return HidalgoResult(

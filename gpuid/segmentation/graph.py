@@ -15,7 +15,7 @@ _BALANCE_POWER = 2 / 3
 def link(indices: Array, q: int) -> Edges:
     """Join each point to its q nearest neighbours. A mutual pair weighs 2, and any other 1."""
     backend = backend_of(indices)
-    return edge_loops(backend).link(backend.xp.ascontiguousarray(indices, np.int64), q)
+    return edge_loops(backend).link(backend.xp.ascontiguousarray(indices, np.int32), q)
 
 
 def balanced(edges: Edges, q: int) -> Edges:

@@ -20,7 +20,7 @@ from gpuid.neighbors.options import (
     Width,
 )
 from gpuid.segmentation.assembly import summarize
-from gpuid.segmentation.consensus import find_consensus
+from gpuid.segmentation.consensus import Consensus, find_consensus
 from gpuid.segmentation.merging import merge_regions
 from gpuid.segmentation.models import N_NEIGHBORS, ModelName, Potts
 from gpuid.segmentation.options import Count, Options, Pair
@@ -110,25 +110,31 @@ def hidalgo(
 @on_gpu_of_input
 def segment(X: Data, options: Options) -> tuple[HidalgoResult, DistinctNeighbors]:
     """The method, stage by stage. It gives the neighbours too."""
-    K, seed, search = options.K, options.schedule.seed, options.search
-    checkpoint = _open_checkpoint(X, options)
-
+    search, checkpoint = options.search, _open_checkpoint(X, options)
     sample = find_distinct(X, N_NEIGHBORS, options.min_k, search, checkpoint)
     options.check_fits(sample.backend, len(sample.rows), "distinct rows")
     with recording() as said:
         problem = prepare(sample.indices, sample.distances, options.model, sample.order)
         state = resume(problem, checkpoint)
         if state is None:
-            consensus = None
-            if options.chooses_regions:
-                with progress_bar("starting", None, "start", search.progress) as tick:
-                    proposals = propose_regions(_chooser(sample, problem), seed, tick)
-                    decisions = (merge_regions(sample, own, K) for own in proposals)
-                    consensus = find_consensus(decisions, seed)
-            state = start_chains(problem, consensus, options)
+            state = start_chains(problem, choose_regions(sample, problem, options), options)
+        del problem  # the state holds as much of it as the chains need
         draws = run_chains(state, options, checkpoint, search.client or sample.source.client)
         result = summarize(sample, state, draws, options)
     return replace(result, notes=(*sample.notes, *said)), sample
+
+
+def choose_regions(
+    sample: DistinctNeighbors, problem: Problem, options: Options
+) -> Consensus | None:
+    """Propose splits and merge their parts, as often as it takes to see whether that repeats."""
+    if not options.chooses_regions:
+        return None
+    seed = options.schedule.seed
+    with progress_bar("starting", None, "start", options.search.progress) as tick:
+        proposals = propose_regions(_chooser(sample, problem), seed, tick)
+        decisions = (merge_regions(sample, own, options.K) for own in proposals)
+        return find_consensus(decisions, seed)
 
 
 def _open_checkpoint(X: Data, options: Options) -> Checkpoint:

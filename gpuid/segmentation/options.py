@@ -82,8 +82,8 @@ class Options:
             self.model.q,
             math.ceil(self.schedule.n_chains / LANES),
         )
-        building, drawing = 28 * q + 80, 12 * q + 160 + K * (20 * n_groups + 44)
-        n_bytes = n * (16 * list_width + max(building, drawing))
+        building, choosing, drawing = 12 * q + 60, 190, 80 + K * (20 * n_groups + 8)
+        n_bytes = n * (12 * list_width + 8 * q + max(building, choosing, drawing))
         advice = "use fewer rows, a smaller K or at most four chains"
         memory.require(backend, n_bytes, f"sampling {n:,} points with K = {K}", advice)
         trace = 320 * K * LANES * n_groups * (self.schedule.n_draws or 1)

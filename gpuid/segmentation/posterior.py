@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from gpuid.backend import Array, to_host
+from gpuid._validation import row_pieces
+from gpuid.backend import Array, backend_of, to_host
 from gpuid.backend import sampler_arrays as at
 from gpuid.backend.reductions import count_labels
 from gpuid.backend.sampler_arrays import Draws
@@ -25,7 +26,7 @@ class Posterior:
     """Regions are in order of rising dimension, with the empty ones last. Those have NaN for d."""
 
     trace: dict[str, np.ndarray]
-    probabilities: Array  # (n, K) in the original numbering
+    visits: Array  # (component, n) uint32: in how many draws each swept point had each label
     empty: np.ndarray
     order: np.ndarray  # the sampler's component behind each region
     label_d: np.ndarray  # the dimensions that the labels' weights use
@@ -33,14 +34,22 @@ class Posterior:
     acceptance: float
     verdict: Verdict
 
+    def probabilities(self, problem: Problem) -> Array:
+        """(n, K) in the original numbering."""
+        xp = problem.backend.xp
+        table = xp.zeros((problem.n_points, len(self.empty)))
+        for region, component in enumerate(self.order):
+            table[:, region] = self.visits[component][problem.graph.places]
+        table /= xp.maximum(table.sum(axis=1, keepdims=True), 1)
+        return table
+
 
 def pool(
     problem: Problem, runs: list[Chains], K: int | None, n_chains: int, seed: int
 ) -> Posterior:
     """What the first ``n_chains`` chains have drawn: K regions, or all that are not empty."""
-    backend, xp = problem.backend, problem.backend.xp
     totals, draws, agreement = _aligned(problem, runs, n_chains)
-    labels, n_components = totals.argmax(axis=0)[problem.graph.places], len(totals)
+    labels, n_components = _most_visited(totals)[problem.graph.places], len(totals)
     labelled = count_labels(labels, n_components) >= _MIN_SIZE
     held = draws.sizes >= min(_MIN_SIZE, draws.sizes.max(axis=2).min())
     empty = held.mean(axis=(0, 1)) < min(0.5, held.mean(axis=(0, 1)).max())
@@ -58,13 +67,10 @@ def pool(
     trace = {"d": d, "p": np.pad(p[..., order], ((0, 0), (0, 0), (0, spare)))}
     if problem.model.zeta_prior:
         trace["zeta"] = draws.zeta
-    probabilities = xp.zeros((problem.n, len(is_empty)))
-    probabilities[:, : len(order)] = totals.take(backend.asarray(order), axis=0).T
-    probabilities /= xp.maximum(probabilities.sum(axis=1, keepdims=True), 1)
     refusals = np.diff(draws.rejections, axis=1)
     return Posterior(
         trace=trace,
-        probabilities=probabilities.take(problem.graph.places, axis=0),
+        visits=totals,
         empty=is_empty,
         order=order[:n_held],
         label_d=label_d.mean(axis=(0, 1)),
@@ -74,6 +80,14 @@ def pool(
             trace, agreement, np.pad(labelled[order], (0, spare)), problem.model.share_band
         ),
     )
+
+
+def _most_visited(visits: Array) -> Array:
+    xp = backend_of(visits).xp
+    labels = xp.empty(visits.shape[1], np.uint8)
+    for points in row_pieces(len(labels), len(visits)):  # argmax would copy the whole table
+        labels[points] = visits[:, points].argmax(axis=0)
+    return labels
 
 
 def _aligned(problem: Problem, runs: list[Chains], n_chains: int) -> tuple[Array, Draws, float]:
@@ -87,7 +101,8 @@ def _aligned(problem: Problem, runs: list[Chains], n_chains: int) -> tuple[Array
         number, lane = divmod(chain, at.LANES)
         own = samples[number][:, :, lane]
         order = matching(so_far, own)
-        pooled += runs[number].totals[:, :, lane][problem.backend.asarray(order)]
+        for row, component in zip(pooled, order, strict=True):
+            row += runs[number].totals[component, :, lane]
         so_far += own[order]
         chain_draws = traces[number].take(slice(lane, lane + 1), slice(n_draws))
         chains.append(chain_draws.relabelled(partial(np.take, indices=order, axis=2)))

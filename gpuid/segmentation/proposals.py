@@ -31,10 +31,11 @@ class Proposals:
 
     def by_score(self) -> Proposal:
         """The split with as many labels as pay for their boundaries."""
-        n_labels = 1
-        if self._problem.n > _LARGE:  # where it saves much to skip the labels that plainly pay
-            n_labels = self._climb(n_labels, self._restarts.estimated_score)
-        n_labels = self._climb(n_labels, self._score)
+        if self._problem.n > _LARGE:  # where sweeps are costly, and chance sways scores little
+            n_labels = self._climb(1, self._restarts.estimated_score)
+            n_labels = self._climb(n_labels, lambda K: self._restarts.ranked(K, n_rows=1)[0].score)
+        else:
+            n_labels = self._climb(1, self._score)
         return self._proposal(n_labels, self._restarts.ranked(n_labels))
 
     def exactly(self, K: int) -> Proposal | None:

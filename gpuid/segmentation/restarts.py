@@ -1,8 +1,9 @@
 """Short runs of the sampler from several initialisations, each of which ends in a scored split."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import count, product
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -43,14 +44,17 @@ class Restarts:
         """``tick`` is told of each row of restarts, for a progress bar."""
         self.problem, self._seed, self._tick = problem, seed, tick
         self._found = {1: [Restart(problem.backend.xp.zeros(problem.n, np.uint8), 0, 0)] * LANES}
+        self._rows_run = Counter({1: len(_INITIALISATIONS)})
 
-    def ranked(self, K: int) -> list[Restart]:
-        """Those with K labels, best first."""
-        if K not in self._found:
-            rounds = product(range(len(_INITIALISATIONS)), range(self.problem.model.n_turns))
-            tried = [one for row, turn in rounds for one in self._settled(K, row, turn)]
-            self._found[K] = sorted(tried, key=lambda one: -one.score)
-        return self._found[K]
+    def ranked(self, K: int, n_rows: int = len(_INITIALISATIONS)) -> list[Restart]:
+        """Those with K labels, best first, from at least so many rows of initialisations."""
+        found = self._found.setdefault(K, [])
+        for row in range(self._rows_run[K], n_rows):
+            for turn in range(self.problem.model.n_turns):
+                found += self._settled(K, row, turn)
+            self._rows_run[K] += 1
+        found.sort(key=lambda one: -one.score)
+        return found
 
     def estimated_score(self, K: int) -> float:
         """From a sample of the starting labels, with no sweep. Only differences have a meaning."""

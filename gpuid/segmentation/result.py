@@ -10,7 +10,10 @@ from gpuid._extras import require
 from gpuid._layout import as_html, as_text
 from gpuid._storage import PathLike, save_object
 from gpuid.backend import Array, backend_of, on_gpu_of_input, to_host
+from gpuid.backend.reductions import count_labels
+from gpuid.dimension.findings import some_members
 from gpuid.dimension.ratios import shell_sums
+from gpuid.neighbors import DistinctNeighbors
 from gpuid.segmentation.models import model_from
 from gpuid.segmentation.summary import describe
 
@@ -213,11 +216,13 @@ _LINKS_PER_NEIGHBOR = 1.25
 _REACH_QUANTILE, _REACH_MARGIN = 0.99, 1.5
 
 
-def reach_of(labels: Array, distances: Array, K: int) -> np.ndarray:
-    """`HidalgoResult.reach`, from the fitted points' labels and neighbour distances."""
-    labels, nearest, reach = to_host(labels), to_host(distances[:, 0]), np.full(K, np.nan)
-    for k in np.flatnonzero(np.bincount(labels)):
-        reach[k] = _REACH_MARGIN * np.quantile(nearest[labels == k], _REACH_QUANTILE)
+def reach_of(sample: DistinctNeighbors, labels: Array, K: int) -> np.ndarray:
+    """`HidalgoResult.reach`, from the fitted points' labels."""
+    sizes, reach = count_labels(labels, K), np.full(K, np.nan)
+    for k in np.flatnonzero(sizes):
+        members = sample.backend.asarray(some_members(sample, labels, k, sizes[k]))
+        nearest = to_host(sample.distances.ravel()[members * sample.distances.shape[1]])
+        reach[k] = _REACH_MARGIN * np.quantile(nearest, _REACH_QUANTILE)
     return reach
 
 

@@ -26,6 +26,10 @@ class Chains(NamedTuple):
     def n_draws(self) -> int:
         return sum(block.d.shape[1] for block in self.blocks)
 
+    def forget_draws(self) -> None:
+        self.totals.fill(0)
+        self.blocks.clear()
+
 
 Advance = Callable[[list[Chains], int, bool, bool], list[Chains]]
 

@@ -25,6 +25,8 @@ from gpuid.segmentation.restarts import Restarts, independent_seeds
 from gpuid.segmentation.runs import Advance, Chains
 
 _ROUNDS = (256, 512)  # draws
+_SHORT_ROUND = 64  # comes first where sweeps are costly, and where so many points make draws alike
+_MANY_POINTS = 2**17
 _LONG_ROUNDS = (1024, 2048)
 _LONG_ROUND_UPDATES = 2**26  # the most that one may cost a chain
 _UPDATES_PER_LEG = 2**24  # of one chain, between chances to save and to show progress
@@ -58,7 +60,8 @@ def _phases(problem: Problem, schedule: Schedule) -> list[_Phase]:
     """Warm-up, then ever longer rounds of draws. A round that fails the checks was warm-up too."""
     n_warmup = problem.model.n_warmup if schedule.n_warmup is None else schedule.n_warmup
     affordable = [length for length in _LONG_ROUNDS if length * problem.n <= _LONG_ROUND_UPDATES]
-    lengths = [schedule.n_draws] if schedule.n_draws else [*_ROUNDS, *affordable]
+    short = [_SHORT_ROUND] if problem.n > _MANY_POINTS else []
+    lengths = [schedule.n_draws] if schedule.n_draws else [*short, *_ROUNDS, *affordable]
     warmup = [_Phase(n_warmup // 2, False, False), _Phase(n_warmup - n_warmup // 2, False, True)]
     return warmup + [_Phase(length, True, True) for length in lengths]
 
@@ -67,6 +70,7 @@ def start_chains(problem: Problem, consensus: Consensus | None, options: Options
     """Put the chains at their starts: on the chosen regions, if the model keeps to those."""
     model, schedule, xp = problem.model, options.schedule, problem.backend.xp
     K, seed = consensus.decisions[0].count if consensus else options.K or 1, schedule.seed
+    problem.kept.clear()  # of the restarts
     state = State(problem, [], None, consensus.choice if consensus else None)
     if consensus and model.checks_regions:
         regions = consensus.decisions[0]
@@ -164,7 +168,10 @@ def run_chains(
             finished = posterior and (is_unsettled or not posterior.verdict.failure)
             if stopped or finished or state.phase == len(phases):
                 break
-            state.runs = [runs.without_draws(problem, run.group) for run in state.runs]
+            for run in state.runs:
+                run.forget_draws()
+    state.runs.clear()  # the result needs their memory
+    problem.kept.clear()
     if posterior is None:
         raise KeyboardInterrupt
     if stopped:

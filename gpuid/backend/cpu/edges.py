@@ -13,12 +13,12 @@ _GRAIN = 2**14  # rows in one task
 
 
 def link(nearest: Array, q: int) -> Edges:
-    """Join each point to the first q of its (n, k) int64 neighbours, in no set order.
+    """Join each point to the first q of its (n, k) int32 neighbours, in no set order.
 
     A mutual pair weighs 2, and any other 1.
     """
     n = len(nearest)
-    firsts, link_weights = nearest[:, :q].astype(np.int32), np.empty((n, q), np.uint8)
+    firsts, link_weights = nearest[:, :q].copy(), np.empty((n, q), np.uint8)
     run_ranges(partial(_weigh_links, firsts, link_weights), n, _GRAIN)
     offsets = np.zeros(n + 1, np.int64)
     _count_links(firsts, link_weights, offsets[1:])

@@ -11,6 +11,7 @@ from gpuid.backend.sampler_arrays import LANES, Edges
 from gpuid.backend.threads import run_ranges
 
 _GRAIN = 2**15  # points in one task
+_AHEAD = np.uint64(64)  # edges by which fetching from memory runs ahead
 
 
 def greedy_colours(edges: Edges, priorities: Array) -> Array:
@@ -41,10 +42,12 @@ def diffuse(edges: Edges, values: Array) -> Array:
 
 @loop
 def _diffuse(edges: Edges, values: Array, moved: Array, start: int, stop: int) -> None:
+    last = np.uint64(len(edges.neighbors) - 1)
     for point in range(start, stop):
         # These sums of integers are exact in float64.
         total, strength = simd.splat(0.0, LANES), 0.0
         for edge in range(np.uint64(edges.offsets[point]), np.uint64(edges.offsets[point + 1])):
+            simd.prefetch(values, np.int64(edges.neighbors[min(edge + _AHEAD, last)]) * LANES)
             weight = np.float64(edges.weights[edge])
             theirs = simd.load(values, np.int64(edges.neighbors[edge]) * LANES, LANES)
             total = simd.fma(simd.convert(theirs, np.float64), weight, total)
