@@ -168,7 +168,18 @@ class HidalgoResult:
         return label_probabilities(self, indices, distances)
 
     def summary(self, diagnostics: bool = False) -> str:
-        """A table of the regions, and what to know about it."""
+        """A table of the regions, the verdicts on them, and how far to trust them.
+
+        Parameters
+        ----------
+        diagnostics : bool
+            Also give the sampler's settings, R-hat and effective sample sizes.
+
+        Returns
+        -------
+        str
+            Text for a reader. Its wording may change, so programs should use `to_dict`.
+        """
         return as_text(describe(self).blocks(diagnostics=diagnostics))
 
     def __repr__(self) -> str:

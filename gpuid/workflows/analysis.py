@@ -202,6 +202,21 @@ class Analysis:
         return self.summary()
 
     def summary(self, diagnostics: bool = False, *, notes: bool = True) -> str:
+        """The regions, how far to trust them, and what sets them apart.
+
+        Parameters
+        ----------
+        diagnostics : bool
+            Also give the sampler's settings, R-hat and effective sample sizes.
+        notes : bool
+            Whether to include the run's warnings and notes. The reader's notes are left out
+            either way, and the attribute ``notes`` has them all.
+
+        Returns
+        -------
+        str
+            Text for a reader. Its wording may change, so programs should use `to_dict`.
+        """
         return as_text(self._blocks(diagnostics, notes))
 
     def _repr_html_(self) -> str:
