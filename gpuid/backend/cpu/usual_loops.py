@@ -126,9 +126,9 @@ USUAL: dict[str, list[tuple[object, ...]]] = {
         )
     ],
     "gpuid.backend.cpu.graph._spread_bits": [
-        ("int64[2C]", "uint32[1C]", "uint32[1C]", "int64", "int64")
+        ("int32[2C]", "uint32[1C]", "uint32[1C]", "int64", "int64")
     ],
-    "gpuid.backend.cpu.graph._join_components": [("int64[2C]", "uint8[1C]", "int64", "int32[1C]")],
+    "gpuid.backend.cpu.graph._join_components": [("int32[2C]", "uint8[1C]", "int64", "int32[1C]")],
     "gpuid.backend.cpu.edges._weigh_links": [("int32[2C]", "uint8[2C]", "int64", "int64")],
     "gpuid.backend.cpu.edges._count_links": [("int32[2C]", "uint8[2C]", "int64[1C]")],
 }
