@@ -1,6 +1,6 @@
 """The speed benchmarks, beside whichever peers are installed. Each section prints a table."""
 
-from benchmarks import peers, sampler, search, whole_call
+from benchmarks import peak_memory, peers, sampler, search, whole_call
 from benchmarks.harness import main
 
 SECTIONS = {
@@ -8,6 +8,7 @@ SECTIONS = {
     "sweeps": sampler.sweeps,
     "calls": whole_call.calls,
     "stages": sampler.stages,
+    "peak_memory": peak_memory.peak_memory,
     **{f"search_{name}": section for name, section in search.SECTIONS.items()},
     "hidalgo_peers": peers.hidalgo_peers,
     "twonn_peers": peers.twonn_peers,

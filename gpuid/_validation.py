@@ -128,6 +128,8 @@ def as_array(X: Any, name: str = "X") -> Array:
 
 def _unwrapped(X: Any) -> Any:
     """The matrix of an AnnData object."""
+    if hasattr(X, "search") and hasattr(X, "X"):
+        raise TypeError("pass `features.X, **features.search`, or give the features to `analyze`")
     if not hasattr(X, "obsm"):
         return X
     return (X.to_memory() if X.isbacked else X).X

@@ -1,6 +1,7 @@
 """Weights: what they change, what they leave, and what a biased run without them is denied."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from benchmarks.new_data import biased_series
 from gpuid.explain.reweighting import Reweighting
 from gpuid.explain.structures import structure_maps
 from gpuid.workflows import report
+from gpuid.workflows.weights import find_reweighting
 from tests import samples
 from tests.samples import command
 
@@ -85,6 +87,21 @@ def test_a_state_seen_once_or_without_weight():
     shares = np.transpose([table[name] for name in ("share", "share_low", "share_high")])
     np.testing.assert_allclose(shares[1:], [[5 / 85, 0, 1], [0, 0, 0]])
     assert table["free_energy"][2] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "is_bias"), [("COM Pull En.", True), ("bias (kJ/mol)", True), ("bias (V)", False)]
+)
+def test_other_programs_biases_are_known_by_name(here, name, is_bias):
+    pd.DataFrame({"time": np.arange(len(X)), "x": X[:, 0], name: BIAS + X[:, 1]}).to_csv(
+        "run.csv", index=False
+    )
+    features = gpuid.io.read_table("run.csv")
+    assert (name not in features.columns) == is_bias
+    with warnings.catch_warnings(action="ignore"):
+        assert (find_reweighting(features, {}, None, None, None) is not None) == is_bias
+    with pytest.raises(TypeError, match=r"features\.search"):
+        gpuid.twonn(features)
 
 
 def test_a_bias_is_never_passed_over(here, capfd):

@@ -90,7 +90,7 @@ def test_diffusion(device):
 
 @pytest.mark.parametrize(("width", "n_labels"), [(1, 1), (3, 3), (20, 9), (25, 2)])
 def test_connected_components_are_named_by_their_lowest_point(device, width, n_labels):
-    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0], np.int64)
+    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0], np.int32)
     labels = np.random.default_rng(0).integers(n_labels, size=N, dtype=np.uint8)
     joined = np.zeros((N, N), bool)
     joined[np.arange(N)[:, None], nearest[:, :width]] = True
@@ -102,14 +102,14 @@ def test_connected_components_are_named_by_their_lowest_point(device, width, n_l
 
 
 def test_neighbor_mean_sums_in_column_order(device):
-    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0], np.int64)
+    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0], np.int32)
     values = np.random.default_rng(0).lognormal(size=N)
     means = graph_loops(backend).neighbor_mean(*map(backend.asarray, (nearest, values)))
     np.testing.assert_array_equal(to_host(means), sum(values[nearest].T) / nearest.shape[1])
 
 
 def test_bits_spread_from_neighbours(device):
-    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0][:, :5], np.int64)
+    backend, nearest = select_backend(device), np.ascontiguousarray(LISTS[0][:, :5], np.int32)
     bits = np.uint32(1) << np.random.default_rng(0).integers(32, size=N, dtype=np.uint32)
     spread = graph_loops(backend).spread_bits(*map(backend.asarray, (nearest, bits)))
     np.testing.assert_array_equal(to_host(spread), bits | np.bitwise_or.reduce(bits[nearest], 1))

@@ -128,8 +128,8 @@ def sample_queries(
     near = _split_like(queries, to_host(neighbors.distances.take(places, axis=0)))
     # Four groups cost what one search should, and more share that.
     n_further = max(N_QUERIES // 2 // max(len(members), 4), 4 * DEPTH)
-    rows = to_host(neighbors.rows)
-    far = _search_subsets(neighbors, rows, [rows[own[:n_further]] for own in members], seed)
+    further = [own[:n_further] for own in members]
+    far = _search_subsets(neighbors, range(len(neighbors.rows)), further, seed)
     # Given lists reach no farther, so there a smaller radius lets more pairs be compared.
     rank = min(2 if has_only_lists(neighbors) else RANK, neighbors.distances.shape[1])
     return [
@@ -142,11 +142,10 @@ def sample_queries_apart(
     neighbors: DistinctNeighbors, members: np.ndarray, seed: int
 ) -> QuerySample:
     """Search one group as if there were no other. ``members`` is all of it, in random order."""
-    rows = to_host(neighbors.rows)[members]
-    among, queries = np.sort(rows), rows[: N_QUERIES // 8]
+    among, queries = np.sort(members), members[: N_QUERIES // 8]
     [near] = _search(neighbors, among, 1, [queries])
     [far] = _search_subsets(neighbors, among, [queries], seed)
-    return QuerySample(len(rows), min(RANK, len(rows) - 1), near, far)
+    return QuerySample(len(among), min(RANK, len(among) - 1), near, far)
 
 
 def has_only_lists(neighbors: DistinctNeighbors) -> bool:
@@ -155,27 +154,31 @@ def has_only_lists(neighbors: DistinctNeighbors) -> bool:
 
 
 def _search_subsets(
-    neighbors: DistinctNeighbors, rows: np.ndarray, queries: list[np.ndarray], seed: int
+    neighbors: DistinctNeighbors, points: np.ndarray | range, queries: list[np.ndarray], seed: int
 ) -> list[list[_Lists]]:
-    """For each group's queries, their lists in ever thinner random subsets of some input rows."""
-    subsets = [rows]
-    if not has_only_lists(neighbors):
-        fewest = min(DEPTH, len(rows))
-        n_subsets = max(1, math.ceil(math.log(len(rows) / fewest, _THINNING)))
-        sizes = np.geomspace(len(rows), fewest, n_subsets + 1)[1:].round().astype(int)
-        drawn = np.random.default_rng([seed, 3]).choice(len(rows), sizes[0], replace=False)
-        subsets = [rows[np.sort(drawn[:size])] for size in sizes]
-    levels = [_search(neighbors, subset, len(subset) / len(rows), queries) for subset in subsets]
+    """For each group's queries, their lists in ever thinner random subsets of some points."""
+    n = len(points)
+    if has_only_lists(neighbors):
+        subsets = [np.asarray(points)]
+    else:
+        fewest = min(DEPTH, n)
+        n_subsets = max(1, math.ceil(math.log(n / fewest, _THINNING)))
+        sizes = np.geomspace(n, fewest, n_subsets + 1)[1:].round().astype(int)
+        among = n if isinstance(points, range) else points
+        drawn = np.random.default_rng([seed, 3]).choice(among, sizes[0], replace=False)
+        subsets = [np.sort(drawn[:size]) for size in sizes]
+    levels = [_search(neighbors, subset, len(subset) / n, queries) for subset in subsets]
     return [list(own) for own in zip(*levels, strict=True)]
 
 
 def _search(
-    neighbors: DistinctNeighbors, rows: np.ndarray, share: float, queries: list[np.ndarray]
+    neighbors: DistinctNeighbors, points: np.ndarray, share: float, queries: list[np.ndarray]
 ) -> list[_Lists]:
-    """Each group's lists among ``rows``, which are this ``share`` of the points."""
-    source = neighbors.source
+    """Each group's lists among some ``points``, which are this ``share`` of all."""
+    source, rows = neighbors.source, neighbors.input_rows(points)
     depth = source.lists.indices.shape[1] if isinstance(source, NeighborLists) else DEPTH
     distinct, places = np.unique(np.concatenate(queries), return_inverse=True)
+    distinct = neighbors.input_rows(distinct)
     found = source.search(min(depth, len(rows)), neighbors.window, rows, distinct)
     distances = to_host(found.distances)[places]
     reach = distances[:, -1] if len(rows) > depth else np.full(len(distances), np.inf)

@@ -17,7 +17,7 @@ Count: TypeAlias = int | Literal["auto"]
 Pair: TypeAlias = tuple[float, float]
 
 _PRIOR_RANGE = (1e-100, 1e9)
-_CHECK_BYTES = 550  # on the host, for each point that is sampled to compare dimensions
+_CHECK_BYTES = 800  # on the host, for each point that is sampled to compare dimensions
 _LIKELY_K = 8  # what K="auto" plans memory for
 
 

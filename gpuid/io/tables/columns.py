@@ -36,6 +36,8 @@ _LABEL = _named("labels?|class|target|cluster|group|category")
 _BIAS = re.compile(
     r"(.*)\.(r?bias|maxbias|transbias|rct|acc|work|force2|neff|nl?ker|zed|\w+_(cntr|work|kappa))"
 )
+# GROMACS's term for pulling and AWH, or any bias that has the unit of an energy.
+_OTHER_BIAS = re.compile(r"COM[ -]Pull[ -]En\b.*|(?i:.*bias.*k(J|cal).?mol.*)")
 _SAMPLE = 1000
 _LOWEST = 20_000  # of a long column, the values that show whether it counts
 
@@ -50,17 +52,22 @@ def find_roles(table: Table) -> Roles:
     if table.holds_frames or "time" in roles.values():
         # A PLUMED action that biases the run reports only on itself.
         actions = set(map(biasing_action, roles))
-        roles |= {name: "a bias" for name in roles if name.rpartition(".")[0] in actions}
+        roles |= {name: "a bias" for name in roles if {name, name.rpartition(".")[0]} & actions}
     return roles
 
 
 def biasing_action(name: str) -> str | None:
-    """The label of the PLUMED action that wrote a column, if that action biases the run."""
+    """The label of the PLUMED action that wrote a column, if that action biases the run.
+
+    Another program's bias is known by its whole name.
+    """
+    if _OTHER_BIAS.fullmatch(name):
+        return name
     return found[1] if (found := _BIAS.fullmatch(name)) else None
 
 
 def is_bias_energy(name: str) -> bool:
-    return name.endswith((".bias", ".rbias"))
+    return name.endswith((".bias", ".rbias")) or bool(_OTHER_BIAS.fullmatch(name))
 
 
 @np.errstate(invalid="ignore", over="ignore")  # infinities are named later
