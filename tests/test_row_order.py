@@ -154,6 +154,14 @@ def test_close_frames_in_a_plain_array_are_found():
     assert n_spoilt >= 8
 
 
+@pytest.mark.parametrize("dimension", [3, 4])
+def test_a_slow_diffusion_is_one_region(dimension):
+    """Its rim is visited seldom, and would pass for a region of lower dimension."""
+    for rng in map(np.random.default_rng, range(3)):
+        result = gpuid.hidalgo(process(rng, 20_000, dimension, 100))
+        assert result.K == 1 and result.settings["exclude_window"] > 0
+
+
 def test_a_thinned_frame_has_the_local_dimension_of_where_it_lies():
     X, _ = firms(np.random.default_rng(0), [20] * 200)
     kept = distinct_neighbors(X, 20).rows

@@ -26,7 +26,8 @@ _PLAINLY, _NEARLY_ALL = 0.6, 0.9  # a betweenness, and a share of the rows
 _STRAIGHT = 1.45  # two steps in a line reach 2 steps far, and two steps of a diffusion 1.41
 # Factors between the estimates of d at two ranks. In a sound sample d slowly falls with the rank.
 _RISE, _FALL, _ABRUPT_FALL = 1.05, 1.2, 1.4
-_MANY_DIMENSIONS = 4
+_ABOVE_A_WALK = 2.5  # a dimension: a random walk's own is 2
+_LONG_STEP = 2.5  # times the median, which a diffusion in three or more dimensions seldom exceeds
 _JUMP = 4.0  # times the steps around it. Diffusion in two dimensions does that once in 65,000
 
 
@@ -133,10 +134,11 @@ def _judge_set(distances: np.ndarray, is_adjacent: np.ndarray, steps: np.ndarray
         return Verdict.FRAMES
     rises = any(_exceeds(near, far, _RISE) for near, far in combinations(octaves, 2))
     falls = any(_exceeds(far, octaves[0], _FALL) for far in octaves[1:4])
-    # In many dimensions a path lowers d at all ranks alike. But there a sort would have to jump.
+    # A diffusion can lower d at all ranks alike. But its steps are steady, and a sort must jump.
     short, typical, long = np.quantile(steps, [0.01, 0.5, 0.99])
-    is_steady = octaves[0].mean() < 1 / _MANY_DIMENSIONS and short * long < typical**2
-    return Verdict(int(rises or falls) + int(is_steady))
+    is_steady = short * long < typical**2 and long < _LONG_STEP * typical
+    is_diffusion = is_steady and octaves[0].mean() < 1 / _ABOVE_A_WALK
+    return Verdict(int(rises or falls) + int(is_diffusion))
 
 
 def _inverse_dimensions(distances: np.ndarray) -> list[np.ndarray]:
