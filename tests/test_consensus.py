@@ -54,7 +54,7 @@ def test_digits_converge_to_one_answer():
 
 def test_raw_voxels_have_no_one_answer_and_the_result_says_so(real_data):
     pytest.importorskip("nibabel")
-    with pytest.warns(gpuid.ConvergenceWarning, match="independent runs"):
+    with pytest.warns(gpuid.ConvergenceWarning, match="decisions from different seeds"):
         result = gpuid.hidalgo(data.load("fmri")[0], n_draws=32)
     assert not result.converged and result.decisions["agreement"].min() < 0.9
     assert "local_dimension" in result.summary() and np.ptp(result.p_interval, axis=1).max() > 0.1

@@ -11,7 +11,7 @@ import pytest
 import gpuid
 from gpuid.cli import main
 from gpuid.datasets import gaussians
-from gpuid.dimension.wording import on_pairs
+from gpuid.dimension.wording import on_dimensions, on_pairs
 from gpuid.workflows import report
 
 X, TRUTH, _ = gaussians((2, 7), (300, 300), 8, seed=0)
@@ -44,7 +44,7 @@ def test_findings_come_first_and_diagnostics_on_request(two):
 def test_a_run_that_has_not_converged_says_so_first_and_draws_its_chains(two):
     failed = replace(two, result=replace(two.result, converged=False), _said=["Warning: why"])
     assert failed.summary().splitlines()[0].endswith("but the run has not converged.")
-    assert failed.summary().index("Warning: why") < failed.summary().index("Dimensions are read")
+    assert failed.summary().index("Warning: why") < failed.summary().index("The dimension, d,")
     assert "agree on these" in two.summary() and "agree on these" not in failed.summary()
     assert pictures(failed) - pictures(two) == {"posteriors", "traces"}
 
@@ -55,6 +55,19 @@ def test_one_region_says_what_was_ruled_out_and_compares_nothing(one, two):
     assert "effect" in two.summary() and "effect" not in one.summary()
     assert "0.00" not in one.comparisons["x"].summary()
     assert {"regions", "compare_x"} <= pictures(two) - pictures(one)
+
+
+@pytest.mark.parametrize(("n_others", "words"), [(0, ". 8 decisions"), (1, "Most of 12 decisions")])
+def test_a_decision_with_as_many_regions_but_other_labels_does_not_agree(two, n_others, words):
+    agreement = np.repeat([1, 0.7], [8 + 3 * n_others, n_others])
+    decisions = {"K": np.full(len(agreement), 2), "agreement": agreement}
+    assert words in replace(two.result, decisions=decisions).summary()
+
+
+def test_a_missing_plateau_is_explained_beside_a_noisy_dimension():
+    d, plateau = np.array([[7.0, 8], [5, 6]]), np.array([[np.nan, np.nan], [2, 3]])
+    text = " ".join(on_dimensions(d, plateau))
+    assert '"none"' in text and "prefer the plateau" in text
 
 
 def test_a_tiny_share_keeps_its_digits(two):

@@ -27,15 +27,15 @@ def with_interval(d: float, interval: np.ndarray) -> str:
 def on_dimensions(d_interval: np.ndarray, plateau_interval: np.ndarray | None) -> Iterator[str]:
     """How to read a table of dimensions and plateaus."""
     yield (
-        "Dimensions are read at the distance between neighbours. "
-        "The 95% intervals cover sampling error only."
+        "The dimension, d, is read at the distance between neighbours. "
+        "Its 95% interval covers sampling error only."
     )
     if plateau_interval is not None:
         text = "The plateau is the dimension at longer distances, above the noise."
+        if (np.isnan(plateau_interval[:, 0]) & np.isfinite(d_interval[:, 0])).any():
+            text += ' It is "none" where the dimension does not level off.'
         if (d_interval[:, 0] > plateau_interval[:, 1]).any():
             text += " A dimension above its plateau includes noise: prefer the plateau."
-        elif (np.isnan(plateau_interval[:, 0]) & np.isfinite(d_interval[:, 0])).any():
-            text += ' It is "none" where the dimension does not level off.'
         yield text
     yield from on_bias(d_interval)
 

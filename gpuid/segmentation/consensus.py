@@ -35,7 +35,8 @@ class Choice(NamedTuple):
         counts = Counter(self.counts.tolist()).most_common()
         found = ", ".join(f"{times} found {counted(K, 'region')}" for K, times in counts)
         return (
-            f"of {len(self.counts)} independent runs, {found}. The most typical run is reported, "
+            f"of {len(self.counts)} decisions from different seeds, {found}. "
+            "The most typical one is reported, "
             f"and the others share as little as {int(100 * self.agreement.min())}% of its labels. "
             "The data has no clear boundary, so use `local_dimension` to see how the dimension "
             "varies"
@@ -74,6 +75,11 @@ def find_consensus(decisions: Iterable[Regions], seed: int) -> Consensus:
         k_evidence=taken[central].k_evidence(),
     )
     return Consensus([taken[other] for other in order if same[central, other]], choice)
+
+
+def were_unanimous(n_decisions: int) -> bool:
+    """Whether decisions that have settled all agree. Any dissent calls for more of them."""
+    return n_decisions <= _SETTLED
 
 
 def _some_labels(regions: Regions, seed: int) -> np.ndarray:

@@ -72,7 +72,7 @@ def hidalgo(
     Warns
     -----
     ConvergenceWarning
-        If independent runs, or the chains, do not agree.
+        If decisions from different seeds, or the chains, do not agree on the regions.
 
     See Also
     --------

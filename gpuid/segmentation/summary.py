@@ -9,6 +9,7 @@ import numpy as np
 from gpuid._layout import Block, Table, counted
 from gpuid._messages import WARNING
 from gpuid.dimension.wording import on_dimensions, on_pairs, with_interval
+from gpuid.segmentation.consensus import were_unanimous
 from gpuid.segmentation.models import MODELS, Potts
 
 
@@ -120,11 +121,14 @@ def _caveats(result: SimpleNamespace) -> Iterator[str]:
         yield f"{result.n_repeats:,} repeated rows share the label of their first copy."
     if not result.converged or result.n_held == 1:
         return
-    if result.decisions and len(counts := result.decisions["K"]) > 1:
-        most = "" if (counts == counts[0]).all() else "Most of "
-        yield f"{most}{len(counts)} independent runs agree on these regions."
-    elif settings["n_chains"] > 1:
-        yield f"{settings['n_chains']} runs of the sampler agree on these regions."
+    chains = f"{settings['n_chains']} chains of the sampler" if settings["n_chains"] > 1 else ""
+    if result.decisions and (n_decisions := len(result.decisions["K"])) > 1:
+        most = "" if were_unanimous(n_decisions) else "Most of "
+        decisions = f"{most}{n_decisions} decisions from different seeds"
+        also = f", and so do the {chains}" if chains else ""
+        yield f"The run has converged. {decisions} agree on these regions{also}."
+    elif chains:
+        yield f"The run has converged. The {chains} agree on these regions."
 
 
 def _held_plateaus(result: SimpleNamespace) -> np.ndarray | None:
