@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from gpuid import __version__, backend
+from gpuid._layout import counted
 from gpuid.backend import CPU, CUDA, nvml
 from gpuid.backend.memory import format_bytes, free_bytes
 from gpuid.backend.threads import thread_count
@@ -47,12 +48,12 @@ def _packages() -> dict[str, str]:
 
 def summary(facts: dict[str, Any]) -> str:
     """What ``describe`` gave, for people."""
-    used = facts["gpu_in_use"]
+    used, threads = facts["gpu_in_use"], counted(facts["threads"], "thread")
     lines = {
         "gpuid": f"{facts['gpuid']} on Python {facts['python']}",
         "Runs on": f"GPU {used['number']}, {used['name']}, {_free(used)}" if used else "the CPU",
         "No GPU, because": facts["why_no_gpu"],
-        "Host": f"{facts['threads']} threads, {format_bytes(facts['host_free_bytes'])} free",
+        "Host": f"{threads}, {format_bytes(facts['host_free_bytes'])} free",
         "Driver": facts["driver_cuda"] and f"CUDA {facts['driver_cuda']}",
         "CUDA_VISIBLE_DEVICES": facts["cuda_visible_devices"],
         "GPUs": "; ".join(f"{gpu['name']}, {_free(gpu)}" for gpu in facts["gpus"]) or None,

@@ -128,7 +128,7 @@ class Stability:
                 text += " A part of the data can hold too little of a region to show it."
             return text
         if self.d_change > _FIRM_D:
-            return f"{text} The regions hold, and d stays within the reruns' own error."
+            return f"{text} Sampling error can explain that, and the regions hold."
         return f"{text} The answer holds."
 
     def __repr__(self) -> str:

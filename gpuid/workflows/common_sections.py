@@ -17,7 +17,7 @@ from gpuid.workflows.sections import Columns, Picture, Section, Sheet
 _CAPTIONS = {
     "radius_curves": "Each region's dimension against the radius at which it is read, with two "
     "standard errors. Regions whose curves coincide differ only in density. A dashed line is a "
-    "plateau. A diamond is the dimension in the table above, which is read at each point's nearest "
+    "plateau. A diamond is the dimension in the first table, which is read at each point's nearest "
     "neighbours, so noise can lift it above the curve.",
     "regions": "The data, or a random sample of it, coloured by region.",
     "feature_ranking": "Each region's mean and standard deviation, in the features that differ "
@@ -26,18 +26,27 @@ _CAPTIONS = {
     "cross marks a region that the main run lacks.",
     "posteriors": "The posterior of each region's dimension.",
     "traces": "The draws of every chain. Chains that agree lie on top of each other.",
-    "twonn": "TWO-NN on the whole data set. One dimension gives a line, and a mixture bends it.",
-    "scales": "Dimension against scale. Where it falls steeply, the smallest scale sees noise.",
+    "twonn": "TWO-NN on the whole data set. μ is the ratio of the distances to a point's second "
+    "and first neighbours, and F(μ) is the share of points with a smaller ratio. One dimension "
+    "gives a line, and a mixture bends it.",
+    "scales": "Dimension against scale, by the Gride estimator, which uses ever farther "
+    "neighbours. Where it falls steeply, the smallest scale sees noise.",
 }
 _PAIR_TITLES = {
-    "low": "region",
-    "high": "other",
+    "low": "region A",
+    "high": "region B",
     "verdict": "verdict",
     "radius": "common radius",
-    "d_low": "d of region there",
-    "d_high": "d of other there",
-    "d_low_at_share": "d of region at equal size",
-    "d_high_at_share": "d of other at equal size",
+    "d_low": "d of A at that radius",
+    "d_high": "d of B at that radius",
+    "d_low_at_share": "d of A at equal size",
+    "d_high_at_share": "d of B at equal size",
+}
+_OWN_MEANINGS = {
+    "value_in_map": "The value in the map stands for the region in the image of labels.",
+    "tsnr": "The tsnr is the median temporal signal-to-noise ratio.",
+    "edge_share": "The edge share is the share of voxels near the mask's edge.",
+    "leading_share": "The leading share is the share of the variance in one time course.",
 }
 OUTPUTS: tuple[str, ...] = (
     *(f"{name}.png" for name in _CAPTIONS),
@@ -61,13 +70,17 @@ def overview(result: HidalgoResult, features: Features, own: Columns) -> Section
     if result.pairs and len(result.pairs["low"]):
         pairs = {title: result.pairs[name] for name, title in _PAIR_TITLES.items()}
         meaning = (
-            "A verdict rests on two estimates. That at a common radius is blind to density, and "
-            "that at equal sample size is blind to width. A dash means that it cannot be read."
+            "A verdict rests on two estimates, which need not equal the d of the first table. "
+            "That at a common radius does not depend on how crowded a region's points are (its "
+            "density), and that at equal sample size does not depend on how far they spread (its "
+            "width). A dash means that an estimate cannot be read, as when one ball would hold "
+            "much of a region. An undecided pair may still be two distinct states."
         )
         sheets.append(Sheet(None, "Pairs of regions", pairs, meaning, len(result.pairs["low"])))
     if own:
         columns = {"region": np.arange(result.K), **own}
-        sheets.append(Sheet(None, "More on each region", columns, n_shown=result.K))
+        meaning = " ".join(_OWN_MEANINGS[name] for name in own if name in _OWN_MEANINGS)
+        sheets.append(Sheet(None, "More on each region", columns, meaning, result.K))
     title = "How the regions differ in dimension" if several else "The dimension against radius"
     return Section(title, sheets=sheets, pictures=pictures)
 

@@ -268,7 +268,8 @@ def _described(region: Mapping[str, float]) -> str:
     if "edge_share" in region:
         parts.append(f"{region['edge_share']:.0%} of its voxels at the mask's edge")
     parts.append(f"{region['leading_share']:.0%} of its variance in one time course")
-    text = f"Region {region['region']} has {', '.join(parts)}."
+    listed = f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 2 else " and ".join(parts)
+    text = f"Region {region['region']} has {listed}."
     if "task_share" in region:
         text += (
             f" In a GLM of the task, {region['task_share']:.1%} of it is active "

@@ -76,7 +76,7 @@ def section(dimensions: Mapping[str, DimensionComparison]) -> Section:
 
 def _in_words(name: str, found: DimensionComparison) -> list[str]:
     groups = [str(group) for group in found.groups]
-    each = [f"{d:.1f} ({group})" for group, d in zip(groups, found.d, strict=True) if d > 0]
+    each = [f"{d:.1f} in group {group}" for group, d in zip(groups, found.d, strict=True) if d > 0]
     lines, pairs = [f"The dimensions by {name} are {listing(each) or 'unknown'}."], found.pairs
     if len(groups) > 2:  # then only the differences are spelled out
         lines[0] += f" {on_all_pairs(pairs, 'group', len(groups))}"

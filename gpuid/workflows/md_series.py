@@ -110,7 +110,10 @@ class SeriesAnalysis(Analysis):
 
     def _pictures_in_time(self) -> list[Picture]:
         result, features = self.result, self.features
-        caption = "The regions that each trajectory visits. A band's height is shared among them."
+        caption = (
+            "The regions that each trajectory visits. Where one bar covers frames of several "
+            "regions, its height is divided by their shares."
+        )
         height = float(np.clip(1.3 + 0.4 * len(self._clock.lengths), 1.7, 4))
         draw = partial(plots.timeline, result, features)
         pictures = [Picture("timeline", caption, draw, wide=True, height=height)]
@@ -158,8 +161,9 @@ class SeriesAnalysis(Analysis):
         counts = {"from": regions} | {f"to_{k}": kinetics.counts[regions, k] for k in regions}
         visits = {**kinetics.visits, "trajectory": names[kinetics.visits["trajectory"]]}
         meaning = (
-            f"Times are in {kinetics.time_unit}, with 95% intervals. A stay of under "
-            "min_dwell_frames is flicker, and counts as part of the visit before it."
+            f"Times are in {kinetics.time_unit}, with 95% intervals. A stay with fewer frames "
+            "than the last column gives is a brief excursion, and counts as part of the visit "
+            "before it."
         )
         caption = "How long visits last. A region that is left at one rate gives a straight line."
         picture = Picture("dwell_times", caption, partial(plots.dwell_times, kinetics))

@@ -140,7 +140,7 @@ def comparison_section(
 
     how = ", as sampled" * listed[0].is_biased
     lines = [
-        "Other variables differ between the regions by an effect of 0 (not at all) to 1 (fully). "
+        "A variable's effect is how well it tells the regions apart, from 0 (not at all) to 1. "
         f"The table gives each region's median or commonest value{how}."
     ]
     if n_more := len(ranked) - len(listed):
