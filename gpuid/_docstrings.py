@@ -32,11 +32,11 @@ n_draws : int, optional
 seed : int or None
     None picks a seed, and records it in the result's ``settings``.
 d_prior : (float, float), optional
-    The shape and rate of the Gamma prior on each dimension. The published model's default is
-    (1, 1).
+    The shape and rate of the Gamma prior on each dimension. The default is (0, 0), which adds
+    nothing to the data, or (1, 1) in the published model.
 p_prior : float, optional
-    The symmetric Dirichlet prior on the shares. In the published model the default is 1, and a
-    small value gives a sparse mixture.
+    The symmetric Dirichlet prior on the shares. The default is 0, or 1 in the published model,
+    where a small value gives a sparse mixture.
 d_max : float, optional
     Published model only: cut the prior on each dimension at this value.
 d_max_mass : float, optional

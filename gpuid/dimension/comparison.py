@@ -187,8 +187,8 @@ def compare_dimensions(
 ) -> DimensionComparison:
     """Test whether groups of rows differ in dimension, and not only in density or width.
 
-    Two groups are "different" only if one is the higher both at one radius and in balls that hold
-    one share of each group's points. `hidalgo` judges its regions in the same way.
+    Two groups are "different" only if one is the higher both at a common radius and at equal
+    sample size. `hidalgo` judges its regions in the same way.
 
     Sets that share no space have no common radius. They are cut to one size, get one window, and
     are "different" only if one is the higher both among near neighbours and in wide balls.
