@@ -53,6 +53,7 @@ def tally(result: Any, truth: np.ndarray, dims: tuple[int, ...]) -> Counter[str]
     """What one run got right and wrong."""
     found, different = found_regions(result, truth, dims), result.pairs["verdict"] == "different"
     counts = Counter({"runs": 1, "K right": n_regions(result) == len(dims)})
+    counts["one dimension"] = len(dims) == 1
     counts["false"] = len(dims) == 1 and different.any()
     for low, high, claimed in zip(
         result.pairs["low"], result.pairs["high"], different, strict=True
@@ -84,14 +85,18 @@ def _quietly(X: Any, *K: Any, **options: Any) -> Any:
         return gpuid.hidalgo(X, *K, **options)
 
 
+def _at(n: int) -> str:
+    return f"all at N = {n:,}"
+
+
 @cache
 def _tallies(quick: bool, device: str) -> dict[str, Counter[str]]:
-    tallies = {name: Counter[str]() for name in [*FAMILIES, "all"]}
+    tallies = {name: Counter[str]() for name in [*FAMILIES, *map(_at, _SEEDS), "all"]}
     for (name, families), (n, count) in product(FAMILIES.items(), _SEEDS.items()):
         seeds = range(_FIRST_SEED, _FIRST_SEED + (n == 1000 if quick else count))
         own = tally_runs(families.values(), n, seeds, device=device)
-        tallies[name].update(own)
-        tallies["all"].update(own)
+        for row in (name, _at(n), "all"):
+            tallies[row].update(own)
     return tallies
 
 
@@ -102,7 +107,8 @@ def verdicts(quick: bool, device: str) -> Iterator[Row]:
             "families": name,
             "runs": counts["runs"],
             "K right": counts["K right"],
-            'false "different"': None if "several" in name else counts["false"],
+            "runs of one dimension": counts["one dimension"] or None,
+            'false "different"': counts["false"] if counts["one dimension"] else None,
             "true pairs found": counts["true pairs"] or None,
             '"different"': counts["claimed"] or None,
         }
