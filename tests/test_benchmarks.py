@@ -25,7 +25,7 @@ def tiny(monkeypatch, device):
 
 @pytest.mark.parametrize(
     ("section", "column"),
-    [(sampler.sweeps, "speed-up"), (sampler.stages, "pooling"), (search.grid, "gpuid (s)")],
+    [(sampler.sweeps, "speed-up"), (sampler.stages, "sampling"), (search.grid, "gpuid (s)")],
 )
 def test_section_gives_a_table(tiny, device, section, column):
     rows = list(section(True, device))
