@@ -57,7 +57,7 @@ def measure_call(path: Path, options: dict, K: int, device: str) -> Row:
         "host peak (GB)": _peak_bytes() / 1e9,
         "draws": result.settings["n_draws"],
         "converged": "yes" if result.converged else "no",
-        "least ESS of d a second": float(result.ess["d"].min() / seconds),
+        "least ESS of d a second": float(np.nanmin(result.ess["d"]) / seconds),
     }
     return row | {'K="auto" (s)': timed(partial(call, X, "auto"))[0]}
 

@@ -90,7 +90,14 @@ def test_a_state_seen_once_or_without_weight():
 
 
 @pytest.mark.parametrize(
-    ("name", "is_bias"), [("COM Pull En.", True), ("bias (kJ/mol)", True), ("bias (V)", False)]
+    ("name", "is_bias"),
+    [
+        ("COM Pull En.", True),
+        ("bias (kJ/mol)", True),
+        ("bias (V)", False),
+        ("unbiased energy (kJ/mol)", False),
+        ("bias force (kJ/mol/nm)", False),
+    ],
 )
 def test_other_programs_biases_are_known_by_name(here, name, is_bias):
     pd.DataFrame({"time": np.arange(len(X)), "x": X[:, 0], name: BIAS + X[:, 1]}).to_csv(
@@ -102,6 +109,11 @@ def test_other_programs_biases_are_known_by_name(here, name, is_bias):
         assert (find_reweighting(features, {}, None, None, None) is not None) == is_bias
     with pytest.raises(TypeError, match=r"features\.search"):
         gpuid.twonn(features)
+
+
+def test_a_bias_in_kcal_is_refused():
+    with pytest.raises(ValueError, match=r"4\.184"):
+        gpuid.analyze(FRAMES, bias={"bias (kcal/mol)": BIAS}, temperature=300)
 
 
 def test_a_bias_is_never_passed_over(here, capfd):

@@ -64,3 +64,15 @@ def test_labels_are_aligned_across_chains_and_across_draws(device):
     posterior = pool(problem, [run], None, at.LANES, 0)
     assert to_host(posterior.probabilities(problem))[np.arange(150), truth].mean() > 0.97
     assert (posterior.trace["d"][..., 0] < posterior.trace["d"][..., 2]).all()
+
+
+def test_a_point_alone_in_an_empty_region_keeps_its_probability():
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    problem = problem_on("cpu", neighbours(X, 20), Potts())
+    own = (np.arange(150) == 7).astype(np.uint8)
+    problem = problem.restricted(np.uint32(1) << own)
+    group = chains.init(problem, 2, own[problem.graph.rows, None], chains.streams(0))
+    run = runs.advance(runs.without_draws(problem, group), problem, 6, True, True)
+    posterior = pool(problem, [run], 2, at.LANES, 0)
+    assert posterior.empty.tolist() == [False, True]
+    np.testing.assert_array_equal(posterior.probabilities(problem), np.eye(2)[own])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuid.backend import to_host
+from gpuid.backend import CPU, to_host
 from gpuid.dimension.ratios import TYPICAL_INFLATION, log_ratios
 from gpuid.neighbors import DistinctNeighbors
 from gpuid.neighbors.distinct import TIE
@@ -159,7 +159,7 @@ def _search_subsets(
     """For each group's queries, their lists in ever thinner random subsets of some points."""
     n = len(points)
     if has_only_lists(neighbors):
-        subsets = [np.asarray(points)]
+        subsets = [CPU.asarray(points)]
     else:
         fewest = min(DEPTH, n)
         n_subsets = max(1, math.ceil(math.log(n / fewest, _THINNING)))

@@ -167,7 +167,7 @@ def _thin_frames(sample: Sample, verdict: Verdict, has_lengths: bool) -> Sample:
     # Merged frames count toward their own series. Isolated series merge most readily, so weights
     # that left those frames out would favour the points with a close neighbour, and lower d.
     own_runs = times[:, 0] // TRAJECTORY_GAP
-    lengths = np.bincount(own_runs[own_runs == runs[sample.representatives]])
+    lengths = np.bincount(own_runs[own_runs == runs[CPU.asarray(sample.representatives)]])
     weights = lengths[runs] / np.bincount(runs[kept])[runs]
     sample = replace(sample, window=Window.among(times, width), stride=stride, are_frames=True)
     return _thin(sample, leaders, weights)

@@ -34,12 +34,13 @@ def summarize(
     trace = posterior.trace | {
         "p": of_all_rows(posterior.trace["p"], probabilities, sample.weights)
     }
-    labels, K, n_held = probabilities.argmax(axis=1), len(posterior.empty), len(posterior.order)
+    labels, K = probabilities.argmax(axis=1), len(posterior.empty)
+    n_held = int((~posterior.empty).sum())
     d, p = (trace[name].mean(axis=(0, 1)) for name in "dp")
 
     findings = examine_groups(sample, labels, [f"region {k}" for k in range(K)])
     pairs = {name: own[findings.pairs["high"] < n_held] for name, own in findings.pairs.items()}
-    p_interval = _share_intervals(sample, state, trace["p"], posterior.order, labels)
+    p_interval = _share_intervals(sample, state, trace["p"], posterior.order[:n_held], labels)
     decisions = {"K": choice.counts, "agreement": choice.agreement} if choice else None
     failure = (
         posterior.verdict.failure and f"the chains have not converged: {posterior.verdict.failure}"

@@ -28,7 +28,7 @@ class Posterior:
     trace: dict[str, np.ndarray]
     visits: Array  # (component, n) uint32: in how many draws each swept point had each label
     empty: np.ndarray
-    order: np.ndarray  # the sampler's component behind each region
+    order: np.ndarray  # the sampler's component behind each region, even an empty one if it has any
     label_d: np.ndarray  # the dimensions that the labels' weights use
     agreement: float
     acceptance: float
@@ -72,7 +72,7 @@ def pool(
         trace=trace,
         visits=totals,
         empty=is_empty,
-        order=order[:n_held],
+        order=order,
         label_d=label_d.mean(axis=(0, 1)),
         agreement=agreement,
         acceptance=1 - refusals.sum() / max(refusals.size, 1) / (len(problem.graph.colours) - 1),

@@ -52,6 +52,8 @@ def find_reweighting(
         for name in terms:
             if name.endswith(".bias") and (other := name[:-4] + "rbias") in terms:
                 raise ValueError(f"{name!r} and {other!r} are one bias: give only {other!r}")
+            if "kcal" in name.lower():
+                raise ValueError(f"{name!r} must be in kJ/mol: multiply it by 4.184, and rename it")
         energy = sum(finite_numbers(values, n, name) for name, values in terms.items())
         found = checked_weights(np.exp((energy - np.max(energy)) / GAS_CONSTANT / temperature), n)
         how = f"exp(V / kT), with V = {' + '.join(terms)} in kJ/mol and T = {temperature:g} K"

@@ -45,7 +45,10 @@ def loop(function: Callable[..., Any]) -> Any:
     # is private to Numba: without it, only those who edit the helpers must clear the cache.
     with suppress(AttributeError):
         index = compiled._cache._cache_file  # type: ignore[attr-defined]
-        index._source_stamp = (index._source_stamp, _helpers_digest(function.__module__))
+        digest = _helpers_digest(function.__module__)
+        index._source_stamp = (index._source_stamp, digest)
+        # An index is written before its code, and meanwhile must not name an older version's.
+        index._data_name_pattern = index._data_name_pattern.replace(".nbc", f".{digest[:8]}.nbc")
         _ask_workers_too(compiled._cache, f"{function.__module__}.{function.__name__}")  # type: ignore[attr-defined]
     return compiled
 

@@ -37,7 +37,7 @@ _BIAS = re.compile(
     r"(.*)\.(r?bias|maxbias|transbias|rct|acc|work|force2|neff|nl?ker|zed|\w+_(cntr|work|kappa))"
 )
 # GROMACS's term for pulling and AWH, or any bias that has the unit of an energy.
-_OTHER_BIAS = re.compile(r"COM[ -]Pull[ -]En\b.*|(?i:.*bias.*k(J|cal).?mol.*)")
+_OTHER_BIAS = re.compile(r"COM[ -]Pull[ -]En\b.*|(?i:.*(?<!un)bias.*k(J|cal).?mol\W*)")
 _SAMPLE = 1000
 _LOWEST = 20_000  # of a long column, the values that show whether it counts
 
