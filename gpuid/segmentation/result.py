@@ -230,7 +230,7 @@ _REACH_QUANTILE, _REACH_MARGIN = 0.99, 1.5
 def reach_of(sample: DistinctNeighbors, labels: Array, K: int) -> np.ndarray:
     """`HidalgoResult.reach`, from the fitted points' labels."""
     sizes, reach = count_labels(labels, K), np.full(K, np.nan)
-    for k in np.flatnonzero(sizes):
+    for k in np.flatnonzero(sizes).tolist():
         members = sample.backend.asarray(some_members(sample, labels, k, sizes[k]))
         nearest = to_host(sample.distances.ravel()[members * sample.distances.shape[1]])
         reach[k] = _REACH_MARGIN * np.quantile(nearest, _REACH_QUANTILE)
