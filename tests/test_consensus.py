@@ -9,7 +9,9 @@ import pytest
 import gpuid
 from benchmarks import data
 from benchmarks.claims import repeated_runs, same_pairs
+from gpuid.segmentation import proposals
 from gpuid.segmentation.consensus import find_consensus
+from gpuid.segmentation.regions import Regions
 
 POINTS = np.arange(1000)
 
@@ -58,3 +60,14 @@ def test_raw_voxels_have_no_one_answer_and_the_result_says_so(real_data):
         result = gpuid.hidalgo(data.load("fmri")[0], n_draws=32)
     assert not result.converged and result.decisions["agreement"].min() < 0.9
     assert "local_dimension" in result.summary() and np.ptp(result.p_interval, axis=1).max() > 0.1
+
+
+@pytest.mark.parametrize(("large", "n_proposals"), [(0, 2), (10**6, 8)])
+def test_large_data_repeats_the_merging_before_the_restarts(monkeypatch, large, n_proposals):
+    seeds, restarts = [], proposals.Restarts
+    monkeypatch.setattr(proposals, "_LARGE", large)
+    monkeypatch.setattr(proposals, "Restarts", lambda *own: seeds.append(own[1]) or restarts(*own))
+    monkeypatch.setattr(Regions, "is_clear", lambda self: False)
+    result = gpuid.hidalgo(gpuid.datasets.CASES["apart_90_10"](0.5)[0])
+    assert result.converged and result.decisions["K"].tolist() == [2] * 8
+    assert len(set(seeds)) == n_proposals

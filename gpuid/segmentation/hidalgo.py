@@ -21,7 +21,7 @@ from gpuid.neighbors.options import (
 )
 from gpuid.segmentation.assembly import summarize
 from gpuid.segmentation.consensus import Consensus, find_consensus
-from gpuid.segmentation.merging import merge_regions
+from gpuid.segmentation.merging import decide
 from gpuid.segmentation.models import N_NEIGHBORS, ModelName, Potts
 from gpuid.segmentation.options import Count, Options, Pair
 from gpuid.segmentation.problem import Problem, prepare
@@ -133,8 +133,7 @@ def choose_regions(
     seed = options.schedule.seed
     with progress_bar("starting", None, "start", options.search.progress) as tick:
         proposals = propose_regions(_chooser(sample, problem), seed, tick)
-        decisions = (merge_regions(sample, own, options.K) for own in proposals)
-        return find_consensus(decisions, seed)
+        return find_consensus(decide(sample, proposals, options.K), seed)
 
 
 def _open_checkpoint(X: Data, options: Options) -> Checkpoint:

@@ -1,5 +1,7 @@
 """Turn a proposal into regions: join its components until all that are left differ in dimension."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from gpuid.backend.sampler_arrays import MAX_K
@@ -25,6 +27,16 @@ _FOR_GIVEN_K = 0.75  # of the usual threshold, for exactly as many regions as th
 _OTHER_THRESHOLDS = (0.6, 1.5)  # between which the gaps of other seeds would lie
 
 Groups = list[list[int]]
+
+
+def decide(
+    sample: DistinctNeighbors, proposals: Iterable[Proposals], K: int | None
+) -> Iterator[Regions]:
+    """Decisions, for as long as more are wanted."""
+    for own in proposals:
+        yield (regions := merge_regions(sample, own, K))
+        if regions.restarts_agree():  # then the doubt lies in the merging, and not in the sweeps
+            yield from (merge_regions(sample, other, K) for other in own.runners_up())
 
 
 def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None) -> Regions:

@@ -1,6 +1,7 @@
 """Propose splits of the points, for `merging` to judge. They may well have too many labels."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 from gpuid.backend import Array
@@ -27,7 +28,15 @@ class Proposals:
 
     def __init__(self, problem: Problem, seed: int, tick: Callable[[int], object]) -> None:
         self.seed, self._problem, self._restarts = seed, problem, Restarts(problem, seed, tick)
-        self._min_gain = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n
+        self._min_gain, self._lead = _MIN_GAIN + _MIN_GAIN_PER_POINT * problem.n, 0
+
+    def runners_up(self) -> Iterator["Proposals"]:
+        """On large data: the same restarts again, led by each of the next best in turn."""
+        if self._problem.n > _LARGE:
+            for rank, seed in zip(range(1, LANES), independent_seeds(self.seed), strict=False):
+                other = copy(self)
+                other.seed, other._lead = seed, rank
+                yield other
 
     def by_score(self) -> Proposal:
         """The split with as many labels as pay for their boundaries."""
@@ -59,7 +68,8 @@ class Proposals:
         return self._restarts.ranked(K)[0].score
 
     def _proposal(self, K: int, ranked: list[Restart], overlapping: bool = False) -> Proposal:
-        splits = [restart.labels[self._problem.graph.places] for restart in ranked[:LANES]]
+        best = ranked[self._lead : LANES] + ranked[: self._lead]
+        splits = [restart.labels[self._problem.graph.places] for restart in best]
         scores = self._restarts.scores()
         return Proposal(K, splits, scores, overlapping, scores.get(2, 0) / self._min_gain)
 

@@ -25,8 +25,9 @@ class Regions:
 
     def is_clear(self) -> bool:
         """Whether another seed is unlikely to decide otherwise."""
-        if not self.robust:
-            return False
+        return self.robust and self.restarts_agree()
+
+    def restarts_agree(self) -> bool:
         backend = backend_of(self.components.of_point)
         pool = backend.asarray(self.components.pool)
         best, *others = (to_host(self.renamed(split)[pool]) for split in self.proposal.splits)
