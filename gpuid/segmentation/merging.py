@@ -35,8 +35,9 @@ def decide(
     """Decisions, for as long as more are wanted."""
     for own in proposals:
         yield (regions := merge_regions(sample, own, K))
-        if regions.restarts_agree():  # then the doubt lies in the merging, and not in the sweeps
-            yield from (merge_regions(sample, other, K) for other in own.runners_up())
+        # If the restarts agree, the doubt lies in the merging, and not in the sweeps.
+        if (others := list(own.runners_up())) and regions.restarts_agree():
+            yield from (merge_regions(sample, other, K) for other in others)
 
 
 def merge_regions(sample: DistinctNeighbors, proposals: Proposals, K: int | None) -> Regions:

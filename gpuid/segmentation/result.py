@@ -232,7 +232,7 @@ def reach_of(sample: DistinctNeighbors, labels: Array, K: int) -> np.ndarray:
     sizes, reach = count_labels(labels, K), np.full(K, np.nan)
     for k in np.flatnonzero(sizes).tolist():
         members = sample.backend.asarray(some_members(sample, labels, k, sizes[k]))
-        nearest = to_host(sample.distances.ravel()[members * sample.distances.shape[1]])
+        nearest = to_host(sample.distances.ravel()[members * sample.distances.shape[1]])  # column 0
         reach[k] = _REACH_MARGIN * np.quantile(nearest, _REACH_QUANTILE)
     return reach
 

@@ -14,9 +14,7 @@ class Proposal(NamedTuple):
 
 
 class Engine(Protocol):
-    retry_width: (
-        int  # candidates with which it should try doubtful rows again, before the tree does
-    )
+    retry_width: int  # candidates for its own second try at doubtful rows, or 0 for none
 
     def propose(
         self, queries: Array, k: int, window: Window, reach: Array | None

@@ -116,11 +116,8 @@ class Coordinates(Source):
             out = Lists(saved["indices"], saved["distances"]).to(self.home)
             done, places = np.array(saved["done"]), np.flatnonzero(~saved["done"])
         else:
-            out, done, places = (
-                allocate(n, k, self.home),
-                np.zeros(n if checkpoint.path else 0, bool),
-                None,
-            )
+            out, places = allocate(n, k, self.home), None
+            done = np.zeros(n if checkpoint.path else 0, bool)
         searched = []
         with progress_bar("Neighbours", n, "rows", progress) as count:
             count(int(done.sum()))
